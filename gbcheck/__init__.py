@@ -1,0 +1,1 @@
+"""Checks custom objectives for LightGBM, XGBoost and CatBoost."""

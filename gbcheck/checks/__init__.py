@@ -1,0 +1,1 @@
+"""Each check reads the canonical form and yields findings."""

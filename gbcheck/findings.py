@@ -1,0 +1,184 @@
+"""What a check produces, as plain data that survives a trip through JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["error", "warning", "note"]
+Outcome = Literal["progressed", "stalled", "diverged", "crashed", "skipped"]
+Verdict = Literal["pass", "warn", "fail", "unchecked"]
+
+
+class UsageError(ValueError):
+    """An option, setting, file or table that cannot be used. The message names the cause."""
+
+
+class Unavailable(BaseException):
+    """The objective needs something that gbcheck must not run or cannot find.
+
+    Not an Exception, so that an `except Exception` in the user's code cannot swallow it.
+    """
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int  # within the cell, in a notebook
+    cell: int | None = None
+    source: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.cell is None else f"{self.file}:cell {self.cell}:{self.line}"
+
+
+@dataclass
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    witness: str = ""
+    cause: str = ""
+    help: str = ""
+    caused_by: str | None = None
+    about: Literal["objective", "gradient", "hessian", "return", "call"] = "objective"
+    place: Place | None = None  # when the check leaves it out, `about` picks the line
+
+
+@dataclass
+class Run:
+    """One short fit. `losses` has the loss at the start, then after each round; None is not finite."""
+
+    outcome: Outcome
+    progress: float | None = None
+    losses: list[float | None] = field(default_factory=list)
+    reason: str = ""
+
+
+@dataclass
+class Trial(Run):
+    """An engine's fit from the best constant, with its fit from the default start."""
+
+    engine: str = ""
+    default_start: Run | None = None
+    slow: bool = False
+    unavailable: bool = False  # the engine could not be loaded
+
+
+@dataclass
+class Repair:
+    """The smallest change that trained. When none did, `progress` is None and `code` is empty."""
+
+    engine: str
+    change: str
+    progress: float | None
+    before: float | None
+    code: str = ""
+    losses: list[float | None] = field(default_factory=list)
+
+
+@dataclass
+class Plot:
+    """Returned against measured values of one derivative of one output, a point per probed row."""
+
+    derivative: Literal["gradient", "hessian"]
+    output: int
+    x_label: str
+    x: list[float]
+    returned: list[float | None]
+    measured: list[float | None]  # None where there is no loss, or no step size settled
+    bad: list[bool]
+
+
+@dataclass
+class ObjectiveResult:
+    name: str
+    place: Place
+    interface: str | None = None
+    task: str | None = None
+    loss: str | None = None
+    assumed: list[str] = field(default_factory=list)
+    # "gradient", "hessian" and "training", each only if it was really compared or run, with what was seen.
+    checked: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    ignored: list[Finding] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    repairs: list[Repair] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    unchecked: str | None = None  # what is needed, and how to supply it
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        severities = {finding.severity for finding in self.findings}
+        if "error" in severities:
+            return "fail"
+        if self.unchecked:
+            return "unchecked"
+        return "warn" if "warning" in severities else "pass"
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> ObjectiveResult:
+        """The inverse of `dataclasses.asdict`."""
+
+        def finding(item: dict[str, Any]) -> Finding:
+            return Finding(**{**item, "place": item["place"] and Place(**item["place"])})
+
+        def trial(item: dict[str, Any]) -> Trial:
+            return Trial(**{**item, "default_start": item["default_start"] and Run(**item["default_start"])})
+
+        nested = {
+            "place": Place(**fields["place"]),
+            "findings": [finding(item) for item in fields["findings"]],
+            "ignored": [finding(item) for item in fields["ignored"]],
+            "trials": [trial(item) for item in fields["trials"]],
+            "repairs": [Repair(**item) for item in fields["repairs"]],
+            "plots": [Plot(**item) for item in fields["plots"]],
+        }
+        return cls(**{**fields, **nested})
+
+
+@dataclass
+class Problem:
+    """A target that could not be read, or that holds no objective."""
+
+    message: str
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+@dataclass
+class Results:
+    objectives: list[ObjectiveResult] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    strict: bool = False
+    seed: int = 0
+    command: str = ""  # repeats the run
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.objectives for finding in result.findings]
+
+    @property
+    def codes(self) -> set[str]:
+        return {finding.code for finding in self.findings}
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "warning"]
+
+    @property
+    def exit_code(self) -> int:
+        if self.errors or (self.strict and self.warnings):
+            return 1
+        return 2 if self.problems or any(result.unchecked for result in self.objectives) else 0
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0

@@ -1,0 +1,24 @@
+"""What a file says about how its objective is used, and the names of the engines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+ENGINE_TITLES = {"lightgbm": "LightGBM", "xgboost": "XGBoost", "catboost": "CatBoost"}
+ENGINES = tuple(ENGINE_TITLES)
+
+
+@dataclass
+class Hints:
+    engines: tuple[str, ...] = ()  # those it may be written for; empty when the file does not tell
+    wired: bool = False  # the file hands it to an engine
+    sklearn: bool | None = None  # through a scikit-learn wrapper
+    estimator: str | None = None  # "classifier", "regressor" or "ranker"
+    weights: bool | None = None  # None when the file builds no training data
+    sets_start: bool = False
+    grouped: bool = False
+    label_coding: str | None = None  # "0/1" or "-1/1"
+    outputs: int | None = None
+    rounds: int | None = None
+    params: dict[str, Any] = field(default_factory=dict)  # its training parameters that are plain values

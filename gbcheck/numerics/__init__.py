@@ -1,0 +1,1 @@
+"""Finite differences, path integrals and searches, on NumPy alone."""

@@ -1,0 +1,1 @@
+"""The canonical form of an objective, its task and its loss."""

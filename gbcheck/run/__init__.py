@@ -1,0 +1,1 @@
+"""The pipeline, its worker processes and the cache."""

@@ -1,0 +1,1 @@
+"""Finds objectives in source files, and runs only what they depend on."""
