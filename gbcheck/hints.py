@@ -21,4 +21,9 @@ class Hints:
     label_coding: str | None = None  # "0/1" or "-1/1"
     outputs: int | None = None
     rounds: int | None = None
+    key: str | None = None  # the keyword or parameter that it is passed as
+    in_params: bool = False  # inside the dictionary of parameters, not as a keyword of the call
+    call: str = ""  # the name of that call
+    options: frozenset[str] | None = None  # the names of all that call's options, if they can all be seen
+    is_class: bool = False  # the class itself is passed
     params: dict[str, Any] = field(default_factory=dict)  # its training parameters that are plain values

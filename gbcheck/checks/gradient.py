@@ -1,0 +1,132 @@
+"""The gradient against its loss; with no loss, what it is the gradient of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbcheck.checks.case import Case, titles
+from gbcheck.checks.direction import flip_cause
+from gbcheck.findings import Finding
+from gbcheck.hints import ENGINES
+from gbcheck.numerics.agreement import Agreement
+from gbcheck.objective.causes import how, where
+from gbcheck.objective.pairing import Match, Pairing, held_against
+from gbcheck.objective.probes import Probe
+from gbcheck.objective.sample import Entry
+from gbcheck.objective.standard import Fit
+
+
+def witness(probe: Probe, agreement: Agreement, sign: float = 1.0) -> str:
+    gap = np.abs(agreement.returned - agreement.measured.value)
+    entry = Entry.worst(probe, agreement.bad, gap / (np.abs(agreement.returned) + np.abs(agreement.measured.value)) ** 0.5)
+    measured, error = entry.of(agreement.measured.value), max(entry.of(agreement.measured.error), 1e-12)
+    return f"{entry}: returned {sign * entry.of(agreement.returned) + 0:.4g}, measured {sign * measured + 0:.4g} (+/-{error:.0e})"
+
+
+def returned_sign(case: Case) -> float:
+    """Witnesses show values as the user's code returns them."""
+    return -1.0 if case.objective.interface.engine == "catboost" else 1.0
+
+
+def extent(probe: Probe, agreement: Agreement) -> str:
+    """Where and how it is wrong, or else on how many rows."""
+    parts = [where(probe, agreement.bad, agreement.compared), how(agreement)]
+    count = f"on {agreement.bad.any(axis=1).sum()} of {agreement.compared.any(axis=1).sum()} rows"
+    return ", ".join(filter(None, [parts[0] or count, parts[1]]))
+
+
+def loss_title(match: Match) -> str:
+    return f"`{match.name}`" if match.loss else match.name
+
+
+def against_loss(case: Case, match: Match) -> Iterator[Finding]:
+    if match.agrees and match.loss and case.remote:
+        remote = held_against(case.remote, match.loss, count=400)
+        match = match if remote.agreement.holds or remote.agreement.factor <= 0 else remote
+    if not match.agrees:
+        yield mismatch(case, match)
+
+
+def mismatch(case: Case, match: Match, when: str = "") -> Finding:
+    agreement, probe = match.agreement, match.sample.probe
+    if agreement.holds:
+        turned = Agreement(agreement.returned, agreement.measured * -1.0, 1.0, agreement.compared, agreement.compared & ~match.slope.flat, 0)
+        message = f"the gradient points uphill: it is minus the derivative of {loss_title(match)}"
+        return Finding("gradient-sign", "error", message, witness(probe, turned, returned_sign(case)), *flip_cause(case), about="gradient")
+    if agreement.factor < 0:
+        measured = agreement.measured * -1.0
+        bad = agreement.compared & (np.abs(agreement.returned - measured.value) > 0.01 * np.abs(measured.value))
+        agreement = Agreement(agreement.returned, measured, -agreement.factor, agreement.compared, bad, 0)
+    return Finding(
+        "gradient-mismatch",
+        "error",
+        f"the gradient is not the derivative of {loss_title(match)}: {when or extent(probe, agreement)}",
+        witness(probe, agreement, returned_sign(case)),
+        "" if when else match.cause,
+        "mend the gradient or the loss; if this is not its loss, name the right one with --loss",
+        about="gradient",
+    )
+
+
+def without_loss(case: Case, pairing: Pairing, known: Fit | None, *, is_sound: bool) -> Iterator[Finding]:
+    others = [f"`{name}` is only monitored" for name in pairing.monitored] + pairing.unusable
+    cause = "; ".join(dict.fromkeys(others[:3]))
+    if known:
+        built_ins = dict(zip(ENGINES, known.built_ins, strict=True))
+        offered = [f'"{built_ins[engine]}" in {titles([engine])}' for engine in case.own_engines if built_ins[engine]]
+        yield Finding(
+            "known-loss",
+            "note",
+            f"no loss to compare with, but the gradient is that of the {known} loss: it fits {known.fits}",
+            cause=cause,
+            help=f"built in as {' and '.join(offered)}" if offered else "",
+            about="gradient",
+        )
+        return
+    settles = _settles_at(case) if is_sound else ""
+    yield Finding(
+        "gradient-unverified",
+        "warning",
+        "no loss was found, so the gradient itself is not verified: only its direction and its Hessian are",
+        settles,
+        cause,
+        f"write `{case.subject.name.split('.')[0].lower()}_loss(y_true, y_pred)` beside it, or name one with --loss",
+        about="gradient",
+    )
+
+
+def _settles_at(case: Case) -> str:
+    """What a constant model would learn: people spot their own slip from this."""
+    task, labels, best = case.task, case.table.rows.labels, case.best_constant
+    if best is None or task.outputs > 1 or case.table.offsets is not None:
+        return ""
+    if task.domain == "binary":
+        chance = 1 / (1 + np.exp(-best[0]))
+        return f"where {labels.mean():.0%} of labels are 1, its best constant score is the log-odds of {chance:.0%}"
+    if task.link not in ("identity", "log") or task.domain == "survival":
+        return ""
+    value, prefix = (np.exp(best[0]), "the log of ") if task.link == "log" else (best[0], "")
+    mean = np.average(labels, weights=case.table.rows.weights)
+    if abs(value - mean) < 0.003 * labels.std():
+        return f"it fits {prefix}the mean"
+    return f"its best constant score is {prefix}the {(labels < value).mean():.2f} quantile of the labels"
+
+
+def label_coding(case: Case) -> Iterator[Finding]:
+    """An objective for labels -1 and 1 ignores every row with label 0."""
+    if case.task.domain != "signs":
+        return
+    has_zeros = case.is_user_data and (case.table.rows.labels == 0).any()
+    says_zeros = case.hints.estimator == "classifier" or case.hints.label_coding == "0/1"
+    if has_zeros or (says_zeros and not case.is_user_data):
+        yield Finding(
+            "gradient-mismatch",
+            "error",
+            "the gradient is 0 for every row with label 0, so that class is never learnt",
+            "at y=0, any score: returned 0",
+            "it expects labels -1 and 1, but they are 0 and 1",
+            "use `2 * y - 1` in place of the label",
+            about="gradient",
+        )

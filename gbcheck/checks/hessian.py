@@ -1,0 +1,80 @@
+"""The Hessian against the slope of the gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbcheck.checks.case import Case
+from gbcheck.checks.gradient import extent, returned_sign, witness
+from gbcheck.findings import Finding
+from gbcheck.numerics.agreement import Agreement, compare
+from gbcheck.numerics.differences import Slope
+from gbcheck.objective.causes import hessian_cause
+from gbcheck.objective.sample import Sample
+from gbcheck.objective.surrogates import EXACT, describe_hessian
+
+# A Newton step with half the true curvature lands as far from the minimum as it began.
+_OVERSHOOTS = 0.55
+ACCEPT = "if it is a deliberate surrogate, add `# gbcheck: ignore[hessian-mismatch] reason` to the line"
+
+
+def is_measurable(sample: Sample) -> bool:
+    return bool(sample.curvature.known.sum() >= 8)
+
+
+def described(sample: Sample, orientation: float) -> tuple[str | None, Slope]:
+    """With a flipped gradient, the Hessian may have been flipped with it or not."""
+    truth = sample.curvature
+    if orientation < 0 and (sample.hess > 0).mean() > 0.5:
+        truth = truth * -1.0
+    return describe_hessian(sample, truth), truth
+
+
+def against_gradient(case: Case, description: str | None, truth: Slope) -> Iterator[Finding]:
+    sample = case.sample
+    if description is None:
+        yield mismatch(case, sample, truth)
+        return
+    if case.remote:
+        remote, remote_truth = described(case.remote, case.orientation)
+        if remote is None and description == EXACT:
+            yield mismatch(case, case.remote, remote_truth)
+            return
+        description = remote if description == EXACT and remote else description
+    if description != EXACT:
+        yield _surrogate(case, description, truth)
+
+
+def hessian_agreement(sample: Sample, truth: Slope) -> Agreement:
+    """Against the true Hessian itself, unless more rows agree with a multiple of it."""
+    plain, scaled = (compare(sample.hess, truth, sample.hessian_tolerance, factor=factor) for factor in (1.0, None))
+    return scaled if scaled.factor > 0 and plain.share < 0.1 < 0.3 < scaled.share and not scaled.holds else plain
+
+
+def mismatch(case: Case, sample: Sample, truth: Slope, when: str = "") -> Finding:
+    agreement = hessian_agreement(sample, truth)
+    return Finding(
+        "hessian-mismatch",
+        "error",
+        f"the Hessian is not the derivative of the gradient: {when or extent(sample.probe, agreement)}",
+        witness(sample.probe, agreement, returned_sign(case)) if agreement.bad.any() else "",
+        "" if when else hessian_cause(sample, truth),
+        f"differentiate the gradient again; {ACCEPT}",
+        about="hessian",
+    )
+
+
+def _surrogate(case: Case, description: str, truth: Slope) -> Finding:
+    sample = case.sample
+    near = truth.known & case.probe.near & np.isfinite(sample.hess)
+    shares = [sample.hess[near[:, k], k].sum() / max(truth.value[near[:, k], k].sum(), 1e-300) for k in range(case.task.outputs)]
+    share = min(shares) if case.task.name != "distributional" else shares[case.task.location]
+    finding = Finding("hessian-surrogate", "note", f"the Hessian is {description}", about="hessian")
+    if 0 < share < _OVERSHOOTS:
+        finding.severity = "warning"
+        finding.message += f", about {share:.2g} of the true curvature: steps overshoot"
+        finding.witness = witness(case.probe, compare(sample.hess, truth, sample.hessian_tolerance, factor=1.0), returned_sign(case))
+        finding.help = f"look for a factor of {1 / share:.2g} that the gradient has and the Hessian lacks"
+    return finding

@@ -1,0 +1,121 @@
+"""Trial fits in each engine, from the best constant and from the default start, and what they show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbcheck.checks import trials
+from gbcheck.checks.case import Case, titles
+from gbcheck.checks.contract import fault_finding
+from gbcheck.checks.parameters import real_rate
+from gbcheck.checks.progress import Course
+from gbcheck.checks.trials import Fit
+from gbcheck.engines import BY_NAME
+from gbcheck.engines.contract import TRIAL_RATE
+from gbcheck.engines.remote import Trainer
+from gbcheck.findings import Finding, Trial
+
+_CODES = {"stalled": "training-stalls", "diverged": "training-diverges", "crashed": "training-crashes"}
+_VERBS = {"stalled": "stalls", "diverged": "diverges", "crashed": "crashes"}
+
+
+@dataclass
+class EngineTrial:
+    engine: str
+    best: Fit
+    default: Fit
+
+    @property
+    def failed(self) -> bool:
+        return self.best.run.outcome != "progressed"
+
+    def record(self) -> Trial:
+        return Trial(**vars(self.best.run), engine=self.engine, default_start=self.default.run, slow=self.best.slow)
+
+
+def try_engine(course: Course, trainer: Trainer, engine: str) -> EngineTrial:
+    case = course.case
+    best = trials.fit(course, trainer, engine, case.start)
+    start = case.default_start(engine)
+    default = best if (case.start == start).all() else trials.fit(course, trainer, engine, start)
+    rate = real_rate(case, engine)
+    if engine in case.own_engines and "learning_rate" not in BY_NAME[engine].SPEC.known(case.options.params):
+        # The trials' rate must neither hide a divergence at the user's rate, nor invent one.
+        diverged = best.run.outcome == "diverged"
+        if diverged and rate < TRIAL_RATE and case.hints.wired or not diverged and rate > TRIAL_RATE:
+            rounds = round(case.options.rounds * min(max(TRIAL_RATE / rate, 1), 5))
+            again = trials.fit(course, trainer, engine, case.start, params={"learning_rate": rate}, rounds=rounds)
+            if again.run.outcome == ("progressed" if diverged else "diverged"):
+                best = again
+                best.run.reason = f"at learning rate {rate:g}{': ' * bool(again.run.reason)}{again.run.reason}"
+    return EngineTrial(engine, best, default)
+
+
+def training_faults(case: Case, results: list[EngineTrial]) -> Iterator[Finding]:
+    own = [result for result in results if result.engine in case.own_engines]
+    failed = [result for result in own if result.failed]
+    is_broken = 2 * len(failed) > len(own)
+    for outcome, code in _CODES.items() if is_broken else ():
+        if alike := [result for result in failed if result.best.run.outcome == outcome]:
+            yield Finding(code, "error", f"training {_VERBS[outcome]} in {titles([r.engine for r in alike])}", _witness(case, alike[0]))
+    for fit in [result.best for result in own if is_broken or result.best.fault][:1]:
+        if fit.fault:
+            yield fault_finding(fit.fault, case.subject, "error" if is_broken else "warning", " during training")
+        elif fit.non_finite:
+            yield Finding("non-finite", "error", "NaN or infinite at scores that training reaches", help="clip the score, or use a link that keeps it in range")
+    if not is_broken and (others := [result for result in results if result.failed]):
+        what = ", ".join(f"{_VERBS[result.best.run.outcome]} in {titles([result.engine])}" for result in others)
+        yield Finding("not-portable", "warning", f"training {what}", _witness(case, others[0]))
+    if slow := [result for result in own if result.best.slow]:
+        yield Finding(
+            "training-slow",
+            "warning",
+            f"training is slow in {titles([result.engine for result in slow])}: the loss falls steadily, in very small steps",
+            f"progress {slow[0].best.run.progress} after {case.options.rounds} rounds; a sound fit reaches 0.25 or more",
+        )
+    yield from _start_score(case, own)
+
+
+def needs_start(case: Case, result: EngineTrial) -> bool:
+    """Whether it trains from the best constant, but not from where the engine starts."""
+    lags = not result.default.trains if case.is_user_data else result.default.run.outcome != "progressed"
+    return lags and not result.failed and (result.best.trains or not result.default.slow) and not case.hints.sets_start
+
+
+def _start_score(case: Case, own: list[EngineTrial]) -> Iterator[Finding]:
+    if not (lagging := [result for result in own if needs_start(case, result)]):
+        return
+    engine, run = lagging[0].engine, lagging[0].default.run
+    explodes = case.is_user_data and all(result.default.run.outcome == "diverged" for result in own)
+    value = start_literal(case) if case.is_user_data else "start"
+    line = {
+        "lightgbm": f"`init_score=np.full(len(y), {value})`, and add it to the predictions",
+        "xgboost": f"`base_score={value}`" if case.task.outputs == 1 else f"`base_margin=np.full((len(y), K), {value})`",
+        "catboost": f"`baseline=np.full(len(y), {value})` on the Pool, and add it to the predictions",
+    }[engine]
+    example = {"identity": "`y.mean()`", "log": "`np.log(y.mean())`"}.get(case.task.link, "the best constant score")
+    yield Finding(
+        "start-score",
+        "error" if explodes else "warning",
+        f"it trains from the best constant, but {_VERBS.get(run.outcome, 'crawls')} from {titles([engine])}'s default start",
+        f"progress {run.progress if run.progress is not None else 'lost'} from {case.default_start(engine):g}, "
+        f"{lagging[0].best.run.progress} from {start_literal(case)}",
+        "no engine estimates a starting score for a custom objective",
+        f"set {line}" + ("" if case.is_user_data else f", with start near {example}"),
+    )
+
+
+def start_literal(case: Case) -> str:
+    spread = case.task.centre(case.table.rows.labels).std() or 1.0
+    digits = int(np.clip(4 + np.log10(max(np.abs(case.start).max() / spread, 1)), 4, 12))
+    values = [repr(float(f"{value:.{digits}g}")) for value in case.start]
+    return values[0] if len(values) == 1 else f"np.array([{', '.join(values)}])"
+
+
+def _witness(case: Case, result: EngineTrial) -> str:
+    run = result.best.run
+    ends = [f"{loss:.4g}" if loss is not None else "not finite" for loss in (run.losses[:1] + run.losses[-1:])]
+    return f"loss {' -> '.join(ends)} in {len(run.losses) - 1} rounds on {len(case.table.rows):,} rows" if len(run.losses) > 1 else run.reason

@@ -1,0 +1,104 @@
+"""Call sites that cannot work as meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbcheck import names
+from gbcheck.checks.case import Case
+from gbcheck.findings import Finding
+from gbcheck.objective.interfaces import CatBoostRange, Sklearn, parameters_of, positional_names
+from gbcheck.objective.subject import Subject
+
+
+def _fault(message: str, help: str) -> Finding:
+    return Finding("wiring", "error", message, help=help, about="call")
+
+
+def call_site_faults(subject: Subject) -> Iterator[Finding]:
+    hints, name = subject.hints, subject.name
+    engine = hints.engines[0] if hints.wired else None
+    if hints.is_class:
+        yield _fault(f"the class `{name}` is passed where an instance is needed", f"pass `{name}()`")
+    if engine == "catboost":
+        yield from _catboost(subject)
+    elif engine and not callable(subject.target):
+        yield _fault(f"`{name}` cannot be called", "pass a function, or the method that returns (grad, hess)")
+    elif engine and hints.sklearn:
+        yield from _wrapper(subject, engine)
+    elif engine == "lightgbm" and hints.key != "objective" and hints.call != "update":
+        yield _fault(f"`{hints.key}=` is not an argument of `{hints.call}` in LightGBM 4", f'set `params["objective"] = {name}`')
+    elif engine == "xgboost" and hints.key != "obj" and hints.call != "update":
+        yield _fault(f"XGBoost's `{hints.call}` does not take a function as `{hints.key}`", f"pass it as `obj={name}`")
+
+
+def _catboost(subject: Subject) -> Iterator[Finding]:
+    hints = subject.hints
+    if not any(hasattr(subject.target, method) for method in ("calc_ders_range", "calc_ders_multi")):
+        yield _fault("CatBoost needs an object with a `calc_ders_range` method", "see `gbcheck --explain wiring`")
+    if hints.options is not None and "eval_metric" not in hints.options:
+        yield _fault("CatBoost refuses a custom objective without an `eval_metric`", 'add one, such as `eval_metric="MAE"`')
+    if hints.estimator == "ranker":
+        yield _fault("CatBoostRanker does not take a custom objective", "use a built-in ranking loss, or another engine")
+
+
+def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
+    hints, name = subject.hints, subject.name
+    parameters = parameters_of(subject.target)
+    third = parameters[2].name if len(parameters) > 2 else None
+    if hints.key != "objective":
+        yield _fault(f"the scikit-learn wrapper does not use `{hints.key}=`", f"pass it as `objective={name}`")
+    elif engine == "lightgbm" and not 2 <= len(parameters) <= 4 and parameters:
+        yield _fault(
+            f"LightGBM's wrapper counts parameters, and `{name}` has {len(parameters)}: it takes 2, 3 or 4",
+            "pass `lambda y_true, y_pred: ...` with your settings inside",
+        )
+    elif engine == "lightgbm" and third:
+        taken = {"the weights": parameters[2] if names.role(third) != "weight" else None}
+        if len(parameters) == 4 and parameters[3].default is not parameters[3].empty and parameters[3].default is not None:
+            taken["the groups"] = parameters[3]
+        for what, parameter in taken.items():
+            if parameter and parameter.default not in (None, parameter.empty) or parameter and "group" in parameter.name:
+                yield _fault(
+                    f"LightGBM's wrapper passes {what} (or None) as `{parameter.name}`, since it counts parameters",
+                    "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` does not hide them",
+                )
+                break
+    elif engine == "xgboost" and hints.estimator == "ranker":
+        yield _fault("XGBRanker does not take a custom objective", f"use `xgboost.train(..., obj={name})`")
+    elif engine == "xgboost" and hints.weights and not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        yield _fault(
+            "the model is fitted with weights, and XGBoost's wrapper refuses an objective that cannot take them",
+            "add a parameter `sample_weight=None`, and multiply both derivatives by it",
+        )
+
+
+def order_warning(case: Case) -> Iterator[Finding]:
+    interface = case.objective.interface
+    if isinstance(interface, Sklearn) and interface.reversed:
+        first, second = positional_names(interface.target)[:2]
+        yield Finding(
+            "wiring",
+            "warning",
+            f"checked as ({first}, {second}), but the scikit-learn wrappers pass the labels first",
+            help="swap the parameters, unless your own code calls it in this order",
+        )
+
+
+def block_fault(case: Case) -> Iterator[Finding]:
+    """CatBoost calls `calc_ders_range` on blocks of rows, so a row's result must not depend on the others."""
+    if not isinstance(case.objective.interface, CatBoostRange):
+        return
+    probe, sample = case.probe, case.sample
+    part = np.argsort(probe.labels[:, 0], kind="stable")[len(probe.rows) // 3 :]
+    alone = case.objective.tolerant(probe.scores[part], probe.rows.take(part), 0)
+    if not np.allclose(alone, (sample.grad[part], sample.hess[part]), rtol=1e-4, atol=1e-12, equal_nan=True):
+        yield Finding(
+            "wiring",
+            "error",
+            "a row's derivatives depend on the other rows, but CatBoost passes blocks of at most 1,000 rows",
+            cause="a mean, a length, a rank or a stored per-row array sees only the block",
+            help="compute such values once from all the data and pass them to the constructor",
+        )

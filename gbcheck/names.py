@@ -1,0 +1,71 @@
+"""What people's names for things suggest. Names are evidence, never proof."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+Predicate = Callable[[str], bool]
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Za-z][a-z]*\d*")
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_LABEL = _set("true truth label labels target targets actual actuals obs observed real gt ytrue counts")
+_SCORE = _set(
+    "pred preds predt predicted prediction predictions ypred yhat hat score scores raw margin margins logit "
+    "logits approx approxes forecast guess estimate prob probs proba output outputs out mu eta theta"
+)
+_DATASET = _set("dtrain dataset dmatrix dmat dm ds data dset matrix dvalid deval train")
+_WEIGHT = _set("w ws wt wts sw weight weights exposure")
+_RESIDUAL = _set("r e d res resid residual residuals err error errors diff delta gap u x")
+_GRADIENT = _set("g grad grads gradient gradients der1 d1 first")
+_HESSIAN = _set("h hess hessian hessians hesses der2 d2 second")
+OBJECTIVE = _set("obj objective fobj grad gradient hess hessian derivatives ders")
+LOSS = _set("loss nll deviance cost likelihood loglik logloss penalty value")
+METRIC = _set("metric eval feval evaluate evaluation score error err valid val")
+# Measures that count or rank: they have no derivative, so they are nobody's loss.
+COUNTING = _set("auc f1 accuracy acc kappa qwk precision recall gini ndcg mcc concordance")
+_FILLER = _set(
+    "custom my make get build create fn func function factory lgb lgbm lightgbm xgb xgboost cb catboost "
+    "sklearn sk train call calc range multi compute row rows per and"
+)
+
+
+@cache
+def words(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in _WORD.findall(name))
+
+
+def stem(name: str) -> frozenset[str]:
+    """The words that say which loss it is: {"focal"} for `make_focal_objective` and `FocalMetric`."""
+    return words(name) - OBJECTIVE - (LOSS - {"logloss"}) - METRIC - _FILLER
+
+
+@cache
+def role(parameter: str) -> str | None:
+    """The part that a parameter's name suggests: score, label, dataset or weight."""
+    parts = words(parameter)
+    if parts & _WEIGHT:
+        return "weight"
+    if parts & _LABEL:
+        return "label"
+    if parts & _SCORE or parameter in ("p", "f", "z", "yp"):
+        return "score"
+    if "y" in parts or parameter in ("t", "yt"):
+        return "label"
+    return "dataset" if parts & _DATASET else None
+
+
+def is_residual(parameter: str) -> bool:
+    return bool(words(parameter) & _RESIDUAL)
+
+
+def is_gradient(name: str) -> bool:
+    return bool(words(name) & _GRADIENT)
+
+
+def is_hessian(name: str) -> bool:
+    return bool(words(name) & _HESSIAN)

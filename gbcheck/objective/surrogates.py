@@ -1,0 +1,230 @@
+"""Recognises, by their values, the Hessians that people return on purpose instead of the true one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gbcheck.numerics.agreement import Agreement, compare
+from gbcheck.numerics.arrays import Floats, Mask, sigmoid, softmax, typical
+from gbcheck.numerics.differences import Slope
+from gbcheck.objective.causes import regions, with_labels
+from gbcheck.objective.sample import Sample
+
+EXACT = "exact"
+_TRUE = "the true Hessian"
+
+
+def describe_hessian(sample: Sample, truth: Slope) -> str | None:
+    """EXACT, the surrogate in words, or None if it is neither."""
+    everything = np.isfinite(sample.hess)
+    whole = _Judge(sample, truth, everything).describe()
+    task = sample.probe.task
+    if whole or task.outputs == 1 or task.domain == "classes":
+        return whole
+    parts = [_Judge(sample, truth, everything & (np.arange(task.outputs) == k)).describe() for k in range(task.outputs)]
+    if None in parts:
+        return None
+    return "; ".join(f"{part} for output {k}" for k, part in enumerate(parts) if part != EXACT) or EXACT
+
+
+class _Judge:
+    def __init__(self, sample: Sample, truth: Slope, among: Mask) -> None:
+        self.sample, self.truth, self.hess, self.probe = sample, truth, sample.hess, sample.probe
+        self.among = among & truth.known
+        self.all_rows = among
+
+    def describe(self) -> str | None:
+        values = self.hess[self.all_rows]
+        if self._against(self.truth, self.among, factor=1.0).holds:
+            return self._epsilon() or EXACT
+        if not (values > 0).any():
+            return None
+        if np.ptp(values) <= 1e-6 * values.max():
+            return f"the constant {values[0]:.3g}"
+        if self._has_lost_a_weight():
+            return None
+        bases = list(self._bases())
+        for name, base in bases:
+            if found := self._bounded(name, base):
+                return found
+        return self._stand_in() or self._larger_of(bases) or self._by_class(bases) or self._expected()
+
+    def _against(self, base: Slope, among: Mask, factor: float | None = None, less: float = 0.0) -> Agreement:
+        return compare(self.hess - less, base, self.sample.hessian_tolerance, factor=factor, skip=~among)
+
+    def _proportional(self, base: Slope, among: Mask, less: float = 0.0) -> float | None:
+        agreement = self._against(base, among, less=less)
+        is_tested = (agreement.compared & ~base.flat).sum() >= max(3, 0.5 * (among & ~base.flat).sum())
+        return agreement.factor if agreement.holds and agreement.factor > 0 and is_tested else None
+
+    def _epsilon(self) -> str | None:
+        """An addition or floor too small to count as a mismatch, but plain to see."""
+        gap = self.hess - self.truth.value
+        seen = self.among & (gap > 20 * self.truth.error + 1e-13 * np.abs(self.hess))
+        flat = self.among & self.truth.flat & (self.truth.error == 0)
+        if seen.sum() > 0.7 * self.among.sum() and np.ptp(gap[seen]) < 0.2 * np.median(gap[seen]):
+            return f"{_TRUE} plus {np.median(gap[seen]):.1g}"
+        floor = self.hess[seen | flat]
+        is_floor = floor.size > 2 and np.ptp(floor) == 0 and floor[0] > 0 and floor[0] == self.hess[self.among].min()
+        return f"{_TRUE}, floored at {floor[0]:.3g}" if is_floor else None
+
+    def _has_lost_a_weight(self) -> bool:
+        """Right up to a factor that differs between classes or sides: a slip, however it might be described."""
+        parts = [part & self.among for _, part in regions(self.probe)]
+        factors = {id(part): self._proportional(self.truth, part) for part in parts if part.sum() >= 3}
+        covered = np.any([part for part in parts if factors.get(id(part))] or [False], axis=0)
+        found = [factor for factor in factors.values() if factor]
+        is_whole = bool(found) and (covered | ~self.among).mean() > 0.97
+        return is_whole and max(found) > 1.01 * min(found) and self.probe.task.name != "distributional"
+
+    def _bounded(self, name: str, base: Slope) -> str | None:
+        """`clip(a * base + epsilon, floor, cap)`."""
+        among = self.among & base.known
+        if among.sum() < 0.6 * self.among.sum() or not among.any():
+            return None
+        low, high = self.hess[among].min(), self.hess[among].max()
+        at_floor, at_cap = (among & np.isclose(self.hess, edge, rtol=1e-6, atol=0) for edge in (low, high))
+        nowhere = np.zeros_like(among)
+        for floored, capped in ((nowhere, nowhere), (at_floor, nowhere), (nowhere, at_cap), (at_floor, at_cap)):
+            free = among & ~floored & ~capped
+            if 1 in (floored.sum(), capped.sum()) or free.sum() < 3 or not (line := self._line(base, free)):
+                continue
+            factor, epsilon = line
+            unbounded = factor * base.value + epsilon
+            slack = 0.03 * np.abs(unbounded) + 10 * factor * base.error
+            # With two or three levels, any slip could pass for a bound.
+            varies = len(np.unique(np.round(self.hess[free] / high, 4))) > 3
+            is_floor = (unbounded - slack <= low)[floored].all() and (varies or (unbounded <= 0.1 * high)[floored].all())
+            if is_floor and (unbounded + slack >= high)[capped].all() and (varies or not capped.any()):
+                text = name if abs(factor - 1) < 0.005 else f"{factor:.3g} times {name}"
+                text += f" plus {epsilon:.2g}" * bool(epsilon) + f", floored at {low:.3g}" * bool(floored.any())
+                return text + f", capped at {high:.3g}" * bool(capped.any())
+        return None
+
+    def _line(self, base: Slope, among: Mask) -> tuple[float, float] | None:
+        if factor := self._proportional(base, among):
+            return factor, 0.0
+        x, y = base.value[among & base.sharp], self.hess[among & base.sharp]
+        if len(x) < 3 or np.ptp(x) <= 1e-6 * np.abs(x).max() or not np.isfinite(x).all():
+            return None
+        weight = 1 / (np.abs(y) + 0.01 * typical(y))
+        (slope, epsilon), *_ = np.linalg.lstsq(np.column_stack([x * weight, weight]), y * weight, rcond=None)
+        top = slope * np.quantile(x, 0.9)
+        is_small = 0 < epsilon <= max(0.05 * top, min(0.1001, 0.5 * top))
+        is_step = len(np.unique(np.round(y / y.max(), 4))) <= 3 and abs(slope - 1) > 0.005
+        factor = self._proportional(base, among, epsilon) if is_small and not is_step else None
+        return (factor, float(epsilon)) if factor else None
+
+    def _stand_in(self) -> str | None:
+        """Where the loss is flat or concave, no value is right, and any positive one will do."""
+        truth = self.truth
+        convex = self.among & (truth.value > 3 * truth.error + 1e-6 * typical(self.hess))
+        if convex.sum() == self.among.sum() or (self.hess[self.among & ~convex] < 0).any():
+            return None
+        if convex.sum() < 2:
+            return "a positive stand-in, since the true Hessian is nowhere positive"
+        agreement = self._against(truth, convex)
+        is_true = agreement.holds and agreement.factor > 0
+        return f"{_TRUE} where that is positive, and a stand-in elsewhere" if is_true else None
+
+    def _larger_of(self, bases: list[tuple[str, Slope]]) -> str | None:
+        rest = self._against(self.truth, self.among, factor=1.0).bad
+        if not 3 <= rest.sum() <= self.among.sum() - 3 or (self.hess < self.truth.value)[rest].any():
+            return None
+        for name, base in bases[2:]:
+            factor = self._proportional(base, rest)
+            if factor and (factor * base.value <= 1.03 * self.hess)[self.among & base.known].all():
+                return f"{_TRUE}, floored at {name if abs(factor - 1) < 0.005 else f'{factor:.3g} times {name}'}"
+        return None
+
+    def _by_class(self, bases: list[tuple[str, Slope]]) -> str | None:
+        """The Fisher information with the weight that the gradient gives to each class or side."""
+        if not (self.probe.task.is_binary or self.probe.task.domain == "classes" and not self.probe.task.columns):
+            return None
+        parts = [self.among & (self.probe.labels == label) for label in np.unique(self.probe.labels)]
+        for name, base in bases:
+            if "Fisher" in name and all(self._proportional(base, part) for part in parts if part.sum() >= 3):
+                return f"{name}, weighted by class"
+        return None
+
+    def _expected(self) -> str | None:
+        """For a distribution's parameters: an average over labels does not depend on the label."""
+        if self.probe.task.name != "distributional" or self.sample.objective.fixed_rows:
+            return None
+        other = with_labels(self.sample, np.roll(self.probe.rows.labels, 1))[1]
+        is_label_free = np.allclose(other[self.among], self.hess[self.among], rtol=1e-6)
+        moved = self.probe.measure(lambda scores: with_labels(self.sample, np.roll(self.probe.rows.labels, 1), scores)[0])
+        truth_is_too = self._same(moved, self.truth)
+        return "the Fisher information" if is_label_free and not truth_is_too and (self.hess[self.among] > 0).all() else None
+
+    def _same(self, one: Slope, other: Slope) -> bool:
+        return compare(one.value, other, self.probe.tolerance(10 * one.error), factor=1.0, skip=~self.among).holds
+
+    def _bases(self) -> Iterator[tuple[str, Slope]]:
+        sample, truth, probe, task = self.sample, self.truth, self.probe, self.probe.task
+        grad, scores = sample.grad, probe.scores
+        yield _TRUE, truth
+        yield f"the absolute value of {_TRUE}", Slope(np.abs(truth.value), truth.error)
+        centres = np.broadcast_to(task.centre(probe.labels), scores.shape)
+        if task.link != "none":
+            yield "gradient / residual", _exact(grad / (scores - centres))
+        if task.link == "log" and task.outputs == 1:
+            yield "gradient / residual", _exact(grad / (np.exp(scores) - probe.labels) * np.exp(scores))
+            yield "the Gauss-Newton curvature", Slope(truth.value - grad, truth.error)
+        if not probe.coupled and (task.outputs == 1 or task.columns):
+            beside = centres + 1e-4 * probe.unit * np.sign(scores - centres)
+            at_best = self._curvature(beside, probe.rows.labels)
+            yield "the curvature at the label", at_best
+            if not sample.objective.fixed_rows:
+                fisher = self._fisher()
+                yield "the Fisher information (Gauss-Newton)", fisher
+                yield f"the mean of {_TRUE}, twice, and the Fisher information", _exact((2 * truth.value + fisher.value) / 3)
+                yield f"the mean of {_TRUE}, twice, and the curvature at the label", _exact((2 * truth.value + at_best.value) / 3)
+        if task.is_binary or task.domain in ("classes", "bounded"):
+            chance = softmax(scores) if task.domain == "classes" else sigmoid(scores)
+            yield "the Fisher information p(1 - p)", _exact(probe.rows.weight_column * chance * (1 - chance))
+        if task.is_binary:
+            yield "the Gauss-Newton curvature", Slope(truth.value - grad * (1 - 2 * chance), truth.error)
+            yield "gradient / residual", _exact(grad / (chance - (probe.labels > 0)) * chance * (1 - chance))
+        if task.link == "none" or task.link == "log":
+            yield "the size of the gradient", _exact(np.abs(grad))
+        if task.domain == "survival" and probe.coupled:
+            yield "the expected number of events, an upper bound", _exact(grad + (probe.labels > 0))
+        if task.outputs > 1 and not probe.coupled:
+            yield "the row sums of the full Hessian, an upper bound", self._row_sums()
+
+    def _curvature(self, scores: Floats, labels: Floats) -> Slope:
+        """From one pair of steps, where the gradient is smooth."""
+        step = 3e-5 * self.probe.unit
+        above, below = (with_labels(self.sample, labels, scores + sign * step)[0] for sign in (1, -1))
+        return _exact((above - below) / (2 * step))
+
+    def _fisher(self) -> Slope:
+        """The curvature averaged over the labels that the score itself predicts."""
+        probe, task = self.probe, self.probe.task
+        if task.is_binary:
+            classes = [np.full_like(probe.rows.labels, label) for label in (-1.0 if task.domain == "signs" else 0.0, 1.0)]
+            (pull_0, pull_1), (curve_0, curve_1) = (
+                [with_labels(self.sample, labels)[0] for labels in classes],
+                [self._curvature(probe.scores, labels).value for labels in classes],
+            )
+            chance = pull_0 / (pull_0 - pull_1)
+            return _exact(chance * curve_1 + (1 - chance) * curve_0)
+        scores = probe.scores.reshape(probe.rows.labels.shape)
+        labels = np.exp(scores) if task.link == "log" else scores.copy() if task.link == "identity" else probe.rows.labels
+        for _ in range(4 if task.link == "other" else 0):
+            here, beside = (with_labels(self.sample, labels + shift)[0].reshape(labels.shape) for shift in (0, 1e-5))
+            labels = np.nan_to_num(labels - here * 1e-5 / (beside - here), posinf=0, neginf=0)
+        return self._curvature(probe.scores, labels)
+
+    def _row_sums(self) -> Slope:
+        steps = 1e-5 * np.diag(self.probe.unit)
+        scores = self.probe.scores
+        columns = [(self.sample.at(scores + step)[0] - self.sample.at(scores - step)[0]) / (2 * step.sum()) for step in steps]
+        return _exact(np.abs(columns).sum(axis=0))
+
+
+def _exact(values: Floats) -> Slope:
+    return Slope(values, np.where(np.isfinite(values), 1e-5 * np.abs(values), np.inf))

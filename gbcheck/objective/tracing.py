@@ -1,0 +1,86 @@
+"""Watches one call to learn which numbers an objective uses, however they reach it."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from numbers import Real
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+
+from gbcheck import names
+
+_SMALL_ARRAY = 30
+
+
+@dataclass
+class Trace:
+    values: dict[str, Any] = field(default_factory=dict)  # arguments, captured variables, attributes, globals
+    literals: set[float] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)  # in the names that its code uses
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.values.items() if _is_number(value) or _is_small(value)}
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        numbers = [np.ravel(value).astype(float) for value in self.settings.values()]
+        return tuple(sorted({float(x) for x in np.concatenate([[*self.literals], *numbers]) if np.isfinite(x)}))
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """The length of each array that it holds."""
+        sized = {name: value for name, value in self.values.items() if isinstance(value, list | tuple | dict) or getattr(type(value), "shape", None)}
+        return {name: len(value) for name, value in sized.items() if getattr(value, "ndim", 1)}
+
+
+@contextlib.contextmanager
+def traced(is_own_file: Callable[[str], bool], trace: Trace, given: int) -> Iterator[None]:
+    """Fills `trace` from the user's frames. Arrays of `given` rows are gbcheck's own inputs."""
+    seen: dict[CodeType, dict[str, Any]] = {}
+
+    def on_event(frame: FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if event == "call" and code not in seen and code.co_name != "<module>" and is_own_file(code.co_filename):
+            seen[code] = frame.f_globals
+            for name, value in frame.f_locals.items():
+                trace.values.setdefault(name, value)
+
+    previous = sys.getprofile()
+    sys.setprofile(on_event)
+    try:
+        yield
+    finally:
+        sys.setprofile(previous)
+        _collect(trace, seen, given)
+
+
+def _collect(trace: Trace, seen: dict[CodeType, dict[str, Any]], given: int) -> None:
+    used = {name for code in seen for name in code.co_names}
+    for code, namespace in seen.items():
+        trace.words.update(*(names.words(name) for name in (*code.co_varnames, *code.co_names)))
+        trace.literals |= {float(value) for value in code.co_consts if _is_number(value)}
+        trace.values |= {name: namespace[name] for name in code.co_names if name in namespace} | trace.values
+    keys = used | {text for code in seen for text in code.co_consts if isinstance(text, str)}
+    for holder in list(trace.values.values()):
+        if type(holder).__module__.startswith("gbcheck.") or isinstance(holder, type(sys)):
+            continue
+        members = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+        trace.values |= {name: value for name, value in members.items() if name in keys} | trace.values
+    for name, length in trace.lengths.items():
+        if length == given:
+            del trace.values[name]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def _is_small(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple) or isinstance(value, np.ndarray) and value.ndim == 1
+    return is_sequence and 0 < len(value) <= _SMALL_ARRAY and all(_is_number(item) for item in value)

@@ -1,0 +1,43 @@
+"""The report for scripts."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from gbcheck.findings import Finding, ObjectiveResult, Place, Results
+
+
+def document(results: Results) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "objectives": [_objective(result) for result in results.objectives],
+        "problems": [{"message": problem.message, **_place(problem.place)} for problem in results.problems],
+        "exit_code": results.exit_code,
+    }
+
+
+def render(results: Results) -> str:
+    return json.dumps(document(results), indent=1, allow_nan=False)
+
+
+def _place(place: Place | None) -> dict[str, Any]:
+    return {"file": place.file, "line": place.line, "cell": place.cell} if place else {}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(finding).items() if name not in ("place", "about")}
+    return fields | _place(finding.place)
+
+
+def _objective(result: ObjectiveResult) -> dict[str, Any]:
+    plain = ("name", "interface", "task", "loss", "verdict", "unchecked", "assumed", "checked", "versions")
+    return {
+        **_place(result.place),
+        **{name: getattr(result, name) for name in plain},
+        "findings": [_finding(finding) for finding in result.findings],
+        "ignored": [_finding(finding) for finding in result.ignored],
+        "trials": [asdict(trial) for trial in result.trials],
+        "repairs": [asdict(repair) for repair in result.repairs],
+    }

@@ -1,0 +1,99 @@
+"""Turns the targets that the user named into jobs, without running any of their code."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+
+from gbcheck.findings import Place, Problem, UsageError
+from gbcheck.run.jobs import Job
+from gbcheck.settings import Settings, did_you_mean
+from gbcheck.source import files, folders
+from gbcheck.source.discovery import Discovery
+from gbcheck.source.files import Unreadable
+from gbcheck.source.project import is_installed
+
+_MODULE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def plan(targets: list[str], settings: Settings) -> Plan:
+    planned, excluded = Plan(), folders.Excludes(settings.root, settings.options().exclude)
+    for target in dict.fromkeys(targets):
+        path, _, selector = target.partition("::")
+        if os.path.isdir(path) and not selector:
+            paths = [(found, True) for found in folders.walk(path, excluded)]
+        else:
+            # A hook passes every changed file by name, so the settings' excludes apply to those too.
+            paths = [] if os.path.isfile(path) and not selector and excluded.matches(os.path.abspath(path)) else [(path, False)]
+        for found, is_walked in paths:
+            try:
+                planned.jobs += _jobs(found, selector or None, settings, is_walked)
+            except UsageError as error:
+                planned.problems.append(Problem(error.message, error.place) if isinstance(error, Unreadable) else Problem(str(error)))
+    planned.jobs = _without_repeats(planned.jobs)
+    return planned
+
+
+def new_job(name: str, place: Place, settings: Settings, path: str | None, aliases: tuple[str, ...] = ()) -> Job:
+    import_path = [entry or os.getcwd() for entry in sys.path]
+    return Job(name, place, settings.options(path, (name, *aliases)), folder=os.getcwd(), import_path=import_path)
+
+
+def _jobs(path: str, selector: str | None, settings: Settings, is_walked: bool) -> Iterator[Job]:
+    if not os.path.isfile(path):
+        origin = _module_file(path)
+        if selector and (origin is None or is_installed(origin) or not origin.endswith(".py")):
+            job = new_job(selector, Place(origin or path, 1), settings, None)
+            job.module, job.selector = path, selector
+            yield job
+            return
+        path = origin or path
+    file = files.read(path)
+    if is_walked and not folders.may_hold_objective(file.text):
+        return
+    for index, candidate in enumerate(Discovery(file).select(selector)):
+        home = candidate.function.module.file.path if candidate.function else file.path
+        job = new_job(candidate.name, candidate.place, settings, file.path, tuple(candidate.aliases))
+        if job.options == settings.options():
+            job = new_job(candidate.name, candidate.place, settings, home, tuple(candidate.aliases))
+        job.file, job.selector, job.index, job.wired = file, selector, index, candidate.site is not None
+        # With `python -m`, the working folder is on the path, where it would shadow installed packages.
+        job.import_path = [entry for entry in job.import_path if entry not in (job.folder, os.path.dirname(file.path))]
+        yield job
+
+
+def _module_file(name: str) -> str | None:
+    """The file of `package.module`, found without importing the package. None if only an import can tell."""
+    if not _MODULE.fullmatch(name) or name.endswith((".py", ".ipynb")):
+        folder = os.path.dirname(name) or "."
+        nearby = os.listdir(folder) if os.path.isdir(folder) else []
+        raise UsageError(f"no such file or folder: {name}{did_you_mean(os.path.basename(name), nearby)}")
+    search, origin = [os.getcwd(), *sys.path], None
+    for part in name.split("."):
+        spec = PathFinder.find_spec(part, search)
+        if spec is None:
+            import importlib.util
+
+            if importlib.util.find_spec(name.partition(".")[0]) and origin is None:
+                return None
+            raise UsageError(f"no such file, folder or module: {name}")
+        origin = spec.origin
+        search = [os.path.join(folder, part) for folder in search]
+    return origin
+
+
+def _without_repeats(jobs: list[Job]) -> list[Job]:
+    """An objective that another file hands to an engine is checked as it is used there."""
+    wired = {(job.place.file, job.place.cell, job.place.line) for job in jobs if job.wired}
+    unique = {(job.file and job.file.path, job.module, job.selector, job.index): job for job in jobs}
+    return [job for job in unique.values() if job.wired or job.selector or (job.place.file, job.place.cell, job.place.line) not in wired]
