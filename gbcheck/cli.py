@@ -33,24 +33,45 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("targets", nargs="*", metavar="TARGET", help='FILE.py, FILE.ipynb, FOLDER, FILE::name, "FILE::make(alpha=0.3)" or package.module::name')
+    add(
+        "targets",
+        nargs="*",
+        metavar="TARGET",
+        help='FILE.py, FILE.ipynb, FOLDER, FILE::name, "FILE::make(alpha=0.3)" or package.module::name',
+    )
     add("--explain", metavar="CODE", help="explain a finding, with a broken and a mended example")
     add("--version", action="version", version=f"gbcheck {__version__}")
 
     add = parser.add_argument_group("overriding what is inferred").add_argument
-    add("--loss", metavar="NAME", help="the gradient's loss: a name in the file, or a standard loss such as huber")
+    add(
+        "--loss",
+        metavar="NAME",
+        help="the gradient's loss: a name in the file, or a standard loss such as huber",
+    )
     add("--task", help=", ".join(settings.TASKS))
     add("--interface", help=", ".join(settings.INTERFACES))
 
     add = parser.add_argument_group("trial fits").add_argument
-    add("--engine", dest="engines", action="append", metavar="NAME", help=f"{', '.join(ENGINES)}; repeatable (default: all)")
+    add(
+        "--engine",
+        dest="engines",
+        action="append",
+        metavar="NAME",
+        help=f"{', '.join(ENGINES)}; repeatable (default: all)",
+    )
     add("--no-fit", dest="fit", action="store_const", const=False, help="check the derivatives only")
     add("--data", metavar="FILE", help="use your own table: CSV, TSV or Parquet")
     add("--target", action="append", metavar="COL", help="its label column; repeat for several targets")
     for name in ("weight", "group", "offset"):
         add(f"--{name}", metavar="COL", help=f"its {name} column")
     add("--rounds", type=int, metavar="N", help="rounds in each trial (default: 30)")
-    add("--param", dest="params", action="append", metavar="KEY=VALUE", help="a training parameter; repeatable")
+    add(
+        "--param",
+        dest="params",
+        action="append",
+        metavar="KEY=VALUE",
+        help="a training parameter; repeatable",
+    )
     add("--seed", type=int, metavar="N", help="for generated data and sampling (default: 0)")
     add("--timeout", type=float, metavar="SECONDS", help="the longest that one call may take (default: 30)")
 
@@ -60,7 +81,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--strict", action="store_const", const=True, help="fail on warnings too")
     add("--ignore", action="append", metavar="CODE", help="accept a finding; repeatable")
     add("--allow-empty", action="store_const", const=True, help="pass when no objective is found")
-    add("--no-cache", dest="cache", action="store_const", const=False, help="neither read nor write the cache")
+    add(
+        "--no-cache", dest="cache", action="store_const", const=False, help="neither read nor write the cache"
+    )
     return parser
 
 
@@ -108,7 +131,9 @@ def _check(targets: list[str], given: dict[str, Any]) -> Results:
     from gbcheck.run.targets import plan
 
     given["params"] = given["params"] and dict(map(_parameter, given["params"]))
-    given["ignore"] = given["ignore"] and [code.strip() for codes in given["ignore"] for code in codes.split(",")]
+    given["ignore"] = given["ignore"] and [
+        code.strip() for codes in given["ignore"] for code in codes.split(",")
+    ]
     project = settings.load(given)
     started = time.monotonic()
 

@@ -10,7 +10,17 @@ from gbcheck.catalogue import CATALOGUE
 from gbcheck.findings import UsageError
 from gbcheck.hints import ENGINES
 
-TASKS = ("regression", "positive", "count", "binary", "multiclass", "multi-output", "distributional", "ranking", "survival")
+TASKS = (
+    "regression",
+    "positive",
+    "count",
+    "binary",
+    "multiclass",
+    "multi-output",
+    "distributional",
+    "ranking",
+    "survival",
+)
 INTERFACES = ("lightgbm", "xgboost", "sklearn", "catboost")
 MAX_ROUNDS = 5000
 
@@ -64,13 +74,20 @@ class Settings:
         """The options for the whole run, or for one objective."""
         layers = [self.defaults]
         for key, values in sorted(self.objectives.items(), key=lambda item: "::" in item[0]):
-            file, _, name = key.partition("::") if "::" in key or key.endswith((".py", ".ipynb")) else ("", "", key)
-            in_file = not file or (path is not None and os.path.normpath(os.path.join(self.root, file)) == path)
+            file, _, name = (
+                key.partition("::") if "::" in key or key.endswith((".py", ".ipynb")) else ("", "", key)
+            )
+            in_file = not file or (
+                path is not None and os.path.normpath(os.path.join(self.root, file)) == path
+            )
             if in_file and (not name or name in names) and (path or names):
                 layers.append(values)
         options = Options()
         for layer in (*layers, self.given):
-            added = {"ignore": options.ignore + layer.get("ignore", ()), "params": options.params | layer.get("params", {})}
+            added = {
+                "ignore": options.ignore + layer.get("ignore", ()),
+                "params": options.params | layer.get("params", {}),
+            }
             options = replace(options, **{**layer, **added})
         return options
 
@@ -85,6 +102,8 @@ def validated(values: dict[str, Any], where: str = "") -> dict[str, Any]:
     """The values under the names and types of `Options`."""
     clean = {}
     for key, value in values.items():
+        if value is None:
+            continue
         name = key.replace("-", "_")
         if name not in _TYPES:
             known = [known.replace("_", "-") if where else known for known in (*_TYPES, "objectives")]
@@ -93,14 +112,21 @@ def validated(values: dict[str, Any], where: str = "") -> dict[str, Any]:
         if kind is tuple and isinstance(value, str | list | set):
             value = (value,) if isinstance(value, str) else tuple(value)
         is_flag = isinstance(value, bool) and kind is not bool
-        if not isinstance(value, kind) or is_flag or kind is tuple and not all(isinstance(item, str) for item in value):
+        if (
+            not isinstance(value, kind)
+            or is_flag
+            or kind is tuple
+            and not all(isinstance(item, str) for item in value)
+        ):
             raise UsageError(f"{where}`{key}` must be {_KINDS.get(kind, 'a number')}, not {value!r}")
         for item in (value if kind is tuple else [value]) if name in _CHOICES else ():
             if item not in _CHOICES[name]:
                 hint = did_you_mean(item, _CHOICES[name]) or f"; choose from {', '.join(_CHOICES[name])}"
                 raise UsageError(f"{where}`{item}` is not a valid value for `{key}`{hint}")
         if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
-            raise UsageError(f"{where}`{key}` must be from {_RANGES[name][0]} to {_RANGES[name][1]}, not {value}")
+            raise UsageError(
+                f"{where}`{key}` must be from {_RANGES[name][0]} to {_RANGES[name][1]}, not {value}"
+            )
         if name == "engines" and not value:
             raise UsageError(f"{where}`{key}` names no engine; to check without training, turn `fit` off")
         clean[name] = value
@@ -109,7 +135,7 @@ def validated(values: dict[str, Any], where: str = "") -> dict[str, Any]:
 
 def load(given: dict[str, Any], start: str | None = None) -> Settings:
     """Reads the nearest pyproject.toml with a `[tool.gbcheck]`, from `start` up to the root of the repository."""
-    given = validated({key: value for key, value in given.items() if value is not None})
+    given = validated(given)
     folder = root = os.path.abspath(start or os.getcwd())
     roots = []
     while True:
@@ -144,7 +170,9 @@ def _settings(table: Any, root: str, given: dict[str, Any], where: str) -> Setti
     def layer(values: Any, name: str) -> dict[str, Any]:
         if not isinstance(values, dict):
             raise UsageError(f"{where}{name} must be a table")
-        clean = validated({key: value for key, value in values.items() if key != "objectives"}, f"{where}{name}: ")
+        clean = validated(
+            {key: value for key, value in values.items() if key != "objectives"}, f"{where}{name}: "
+        )
         return clean | ({"data": os.path.join(root, clean["data"])} if "data" in clean else {})
 
     defaults = layer(table, "[tool.gbcheck]")
@@ -155,5 +183,7 @@ def _settings(table: Any, root: str, given: dict[str, Any], where: str) -> Setti
         name = f'[tool.gbcheck.objectives."{key}"]'
         objectives[key] = layer(values, name)
         if misplaced := [setting for setting in _WHOLE_RUN if setting in objectives[key]]:
-            raise UsageError(f"{where}{name}: `{misplaced[0]}` applies to a whole run; move it to [tool.gbcheck]")
+            raise UsageError(
+                f"{where}{name}: `{misplaced[0]}` applies to a whole run; move it to [tool.gbcheck]"
+            )
     return Settings(root, defaults, objectives, given)

@@ -58,7 +58,10 @@ class Case:
         """Where the engine starts with a custom objective."""
         if engine == "xgboost" and self.own_engines == ("xgboost",):
             is_logistic = self.hints.estimator == "classifier" and self.task.is_binary
-            is_logistic = is_logistic or self.hints.params.get("objective") in ("binary:logistic", "reg:logistic")
+            is_logistic = is_logistic or self.hints.params.get("objective") in (
+                "binary:logistic",
+                "reg:logistic",
+            )
             base = self.hints.params.get("base_score", 0.5)
             base = base if isinstance(base, int | float) else 0.5
             # `base_score` goes through the link of the built-in objective that the call names.
@@ -89,7 +92,9 @@ class Case:
             offset = 0.0 if self.table.offsets is None else self.table.offsets.mean()
             guess[outputs] = np.squeeze(task.centre(np.atleast_1d(middle))) - offset
             spread = task.centre(labels).std(axis=0)
-            step[outputs] = 0.25 * np.maximum(np.minimum(spread, np.abs(middle)) if task.positive_scores else spread, 1e-9)
+            step[outputs] = 0.25 * np.maximum(
+                np.minimum(spread, np.abs(middle)) if task.positive_scores else spread, 1e-9
+            )
         return guess, step
 
     @property

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from gbcheck.findings import Finding
 
-_TRAINING = ("training-stalls", "training-diverges", "training-crashes", "training-slow", "not-portable", "start-score")
+_TRAINING = (
+    "training-stalls",
+    "training-diverges",
+    "training-crashes",
+    "training-slow",
+    "not-portable",
+    "start-score",
+)
 _SHAPE = ("hessian-negative", "hessian-zero", "hessian-tiny")
 # Each root with what it explains, likeliest root first.
 _EXPLAINS = {
@@ -35,7 +42,12 @@ def ordered(findings: list[Finding]) -> list[Finding]:
         root = codes.get(code)
         for finding in unique if root and root.severity != "note" else ():
             is_graver = _RANK[finding.severity] < _RANK[root.severity] and code != "hessian-surrogate"  # type: ignore[union-attr]
-            if finding.code in consequences and not finding.caused_by and not is_graver and _top(root, codes) is not finding:  # type: ignore[arg-type]
+            if (
+                finding.code in consequences
+                and not finding.caused_by
+                and not is_graver
+                and _top(root, codes) is not finding
+            ):  # type: ignore[arg-type]
                 finding.caused_by = code
     for finding in unique:
         top = _top(finding, codes)

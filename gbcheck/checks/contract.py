@@ -20,11 +20,19 @@ from gbcheck.objective.sample import Entry
 from gbcheck.objective.subject import Subject
 
 
-def fault_finding(fault: CallFault, subject: Subject, severity: Severity = "error", when: str = "") -> Finding:
+def fault_finding(
+    fault: CallFault, subject: Subject, severity: Severity = "error", when: str = ""
+) -> Finding:
     if isinstance(fault, BadReturn):
-        return Finding("bad-return", severity, f"{fault}{when}", cause=fault.cause, help=fault.help, about="return")
+        return Finding(
+            "bad-return", severity, f"{fault}{when}", cause=fault.cause, help=fault.help, about="return"
+        )
     assert isinstance(fault, Raised)
-    frames = [frame for frame in traceback.extract_tb(fault.error.__traceback__) if subject.is_own_file(frame.filename)]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(fault.error.__traceback__)
+        if subject.is_own_file(frame.filename)
+    ]
     message = f"raised {fault}"
     if isinstance(fault.error, SystemExit):
         message = f"calls sys.exit({fault.error.code!r})"
@@ -61,11 +69,19 @@ def first_call_faults(first: FirstCall, subject: Subject) -> Iterator[Finding]:
             finding.witness = f"called as {titles([interface.engine])} calls it, on {len(first.rows)} rows"
         yield finding
         if subject.hints.wired and finding.help.startswith(("the scikit", "`train`", "the engine passes")):
-            yield Finding("wiring", "error", "its parameters do not suit this call", help=finding.help, about="call")
+            yield Finding(
+                "wiring", "error", "its parameters do not suit this call", help=finding.help, about="call"
+            )
     elif first.fault_without_weights and not subject.hints.weights:
         severity: Severity = "error" if subject.hints.weights is False else "warning"
-        finding = fault_finding(first.fault_without_weights, subject, severity, " when the data has no weights")
-        none = "an empty array" if isinstance(first.objective.interface, Native) and first.engines[0] == "xgboost" else "None"
+        finding = fault_finding(
+            first.fault_without_weights, subject, severity, " when the data has no weights"
+        )
+        none = (
+            "an empty array"
+            if isinstance(first.objective.interface, Native) and first.engines[0] == "xgboost"
+            else "None"
+        )
         finding.help = f"the weights are then {none}: use ones instead"
         yield finding
 
@@ -100,7 +116,9 @@ def _return_fault(first: FirstCall, interface: Interface) -> BadReturn | None:
         moved = first.scores.copy()
         moved[1] += 7 * np.cos(np.arange(outputs) * 2.0) + 3
         moved[4] -= 7 * np.cos(np.arange(outputs) * 2.0) + 3
-        inputs = [scores.T.reshape(rows, outputs) if old_input else scores for scores in (first.scores, moved)]
+        inputs = [
+            scores.T.reshape(rows, outputs) if old_input else scores for scores in (first.scores, moved)
+        ]
         before, after = (np.reshape(returned(scores)[0], (rows, outputs), order=order) for scores in inputs)  # type: ignore[call-overload]
         changed = set(np.flatnonzero((before != after).any(axis=1) & np.isfinite(before).all(axis=1)))
         return changed <= {1, 4}
@@ -132,7 +150,9 @@ def nondeterminism(first: FirstCall) -> tuple[Finding | None, bool]:
 
     def gap() -> float:
         calls = np.array([objective(first.scores, first.rows) for _ in range(3)])
-        return float(np.nan_to_num(np.ptp(calls, axis=0) / (1e-9 * np.abs(calls[0]) + 1e-300)).max() > 1) * float(np.nan_to_num(np.ptp(calls, axis=0)).max())
+        return float(
+            np.nan_to_num(np.ptp(calls, axis=0) / (1e-9 * np.abs(calls[0]) + 1e-300)).max() > 1
+        ) * float(np.nan_to_num(np.ptp(calls, axis=0)).max())
 
     def reseed() -> None:
         np.random.seed(0)
@@ -149,21 +169,33 @@ def nondeterminism(first: FirstCall) -> tuple[Finding | None, bool]:
         help="seed its generator, if runs should repeat",
     )
     repeats = not gap()
-    finding.witness = "" if not size else "the derivatives were checked with NumPy's generator held still" if repeats else ""
+    finding.witness = (
+        ""
+        if not size
+        else "the derivatives were checked with NumPy's generator held still"
+        if repeats
+        else ""
+    )
     return finding, repeats
 
 
 def mutation(case: Case) -> Iterator[Finding]:
     probe = case.probe.with_weights(probe_weights(case.probe, case.options.seed))
     call = case.objective.prepare(probe.scores, probe.rows, real=True)
-    watched = {name: array for name, array in {**call.lasting, "scores": call.scores}.items() if array is not None}
+    watched = {
+        name: array for name, array in {**call.lasting, "scores": call.scores}.items() if array is not None
+    }
     before = {name: np.array(array) for name, array in watched.items()}
     try:
         case.objective.run(call)
     except Raised:
         return  # reported by the check of weights
     for name, array in watched.items():
-        changed = np.reshape(before[name] != array, (len(probe.rows), -1)) if np.size(array) else np.zeros((1, 1), bool)
+        changed = (
+            np.reshape(before[name] != array, (len(probe.rows), -1))
+            if np.size(array)
+            else np.zeros((1, 1), bool)
+        )
         if not changed.any():
             continue
         if name == "scores":

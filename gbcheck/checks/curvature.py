@@ -24,7 +24,12 @@ def zero_and_negative(case: Case, sample: Sample, when: str = "") -> Iterator[Fi
     negative = hess < -1e-6 * typical(hess) - sample.hessian_tolerance.noise * 0.1
     # A Hessian that dies away smoothly ends in underflow, which is no fault.
     fades = bool(((hess > 0) & (hess < 1e-7 * size)).any())
-    zero = (hess == 0) & ~fades & ~(sample.probe.coupled & (sample.grad == 0)) & (sample.probe.rows.weight_column > 0)
+    zero = (
+        (hess == 0)
+        & ~fades
+        & ~(sample.probe.coupled & (sample.grad == 0))
+        & (sample.probe.rows.weight_column > 0)
+    )
     for code, bad in (("hessian-negative", negative), ("hessian-zero", zero)):
         at = "" if when else _decisive_place(case, sample, code, bad)
         if at or bad.sum() > 1:
@@ -36,22 +41,36 @@ def _decisive_place(case: Case, sample: Sample, code: str, bad: Mask) -> str:
 
     def holds(grad: Floats, hess: Floats, share: float) -> bool:
         if code == "hessian-zero":
-            return bool((((hess == 0) & (grad != 0)).sum(axis=0) >= share * np.maximum((grad != 0).sum(axis=0), 1)).any())
+            return bool(
+                (
+                    ((hess == 0) & (grad != 0)).sum(axis=0) >= share * np.maximum((grad != 0).sum(axis=0), 1)
+                ).any()
+            )
         return bool((hess.sum(axis=0) < 0).any())
 
     if bad.sum() >= 0.98 * np.isfinite(sample.hess).sum() > 0:
         return "on every row"
-    defaults = [] if case.hints.sets_start else dict.fromkeys(case.default_start(engine) for engine in case.own_engines)
+    defaults = (
+        []
+        if case.hints.sets_start
+        else dict.fromkeys(case.default_start(engine) for engine in case.own_engines)
+    )
     at_defaults = [case.objective.tolerant(case.everywhere(start), case.table.rows, 0) for start in defaults]
     is_label_free = case.is_user_data or case.task.link == "none" or case.task.domain == "real"
-    if at_defaults and all(holds(*pair, 0.99) for pair in at_defaults) and (is_label_free or code == "hessian-zero"):
+    if (
+        at_defaults
+        and all(holds(*pair, 0.99) for pair in at_defaults)
+        and (is_label_free or code == "hessian-zero")
+    ):
         if not case.is_user_data or holds(*case.at_start, 0.9):
             return "at the starting score"
     if case.best_constant is not None and holds(*case.at_start, 0.9):
         return "at the best constant score"
     close = (np.abs(sample.probe.offsets) < 0.1) & (sample.grad != 0)
     if case.task.link != "none" and case.task.outputs == 1 and close.sum() > 5:
-        return "around the optimum" if bad[close].mean() > (0.3 if code == "hessian-negative" else 0.9) else ""
+        return (
+            "around the optimum" if bad[close].mean() > (0.3 if code == "hessian-negative" else 0.9) else ""
+        )
     return ""
 
 
@@ -59,7 +78,10 @@ def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: st
     probe, truth = sample.probe, sample.curvature
     word = "zero" if code == "hessian-zero" else "negative"
     region = "" if at == "on every row" or not bad.any() else where(probe, bad, np.isfinite(sample.hess))
-    places = ", ".join(filter(None, [at, when or region.removeprefix("only " if at else "")])) or f"on {bad.mean():.0%} of the probed rows"
+    places = (
+        ", ".join(filter(None, [at, when or region.removeprefix("only " if at else "")]))
+        or f"on {bad.mean():.0%} of the probed rows"
+    )
     finding = Finding(code, "error" if at else "warning", f"the Hessian is {word} {places}", about="hessian")
     is_exact = False
     if bad.any():
@@ -68,11 +90,15 @@ def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: st
         finding.witness = f"{entry}: returned {sign * entry.of(sample.hess) + 0:.4g}"
         finding.witness += f", measured {sign * round(measured, 9) + 0:.4g}" if np.isfinite(measured) else ""
         is_exact = not measured > 1e-9 * typical(sample.grad)
-    finding.cause = f"{_LEAF}, so " + ("nothing limits the step" if word == "zero" else "such rows cancel the others or turn the step uphill")
+    finding.cause = f"{_LEAF}, so " + (
+        "nothing limits the step" if word == "zero" else "such rows cancel the others or turn the step uphill"
+    )
     if case.objective.interface.engine == "catboost" and word == "negative":
         finding.message = f"der2 is positive (a negative Hessian) {places}"
     if not is_exact and bad.any():
-        finding.help = "return the derivative of the gradient" + (", negated for CatBoost" if returned_sign(case) < 0 else "")
+        finding.help = "return the derivative of the gradient" + (
+            ", negated for CatBoost" if returned_sign(case) < 0 else ""
+        )
     elif word == "zero":
         finding.help = "return a positive stand-in there, such as 1 or gradient / residual"
     else:
@@ -93,7 +119,11 @@ def tiny(case: Case, gain: float) -> Iterator[Finding]:
     engine = cramped[0]
     spec, (least, l2) = BY_NAME[engine].SPEC, guards(case, engine)
     is_fatal = all(total < 3 * guards(case, own)[0] for own in case.own_engines)
-    limit = f"each leaf needs {spec.least_hessian_name}={least:g}" if least >= l2 else f"{spec.l2_name}={l2:g} drowns it"
+    limit = (
+        f"each leaf needs {spec.least_hessian_name}={least:g}"
+        if least >= l2
+        else f"{spec.l2_name}={l2:g} drowns it"
+    )
     is_mean = is_mean_reduced(case)
     yield Finding(
         "hessian-tiny",
@@ -101,7 +131,9 @@ def tiny(case: Case, gain: float) -> Iterator[Finding]:
         f"the Hessians of all rows sum to {total:.3g}, and in {titles([engine])} {limit}",
         f"at the start, a typical row returns {typical(hess):.3g}",
         "the derivatives are divided by the number of rows" if is_mean else "",
-        "return each row's own derivatives, without 1/n" if is_mean else "multiply both derivatives by one large constant",
+        "return each row's own derivatives, without 1/n"
+        if is_mean
+        else "multiply both derivatives by one large constant",
         about="hessian",
     )
 

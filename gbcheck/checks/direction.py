@@ -92,7 +92,11 @@ def _sweep(case: Case, output: int) -> Floats:
     for move in (*-_REACH[::-1], *_REACH):
         scores = probe.scores.copy()
         is_relative = task.positive_scores and has_centre
-        scores[:, output] = centres * np.exp(move / 8) if is_relative else centres + move * size * (1 if task.link == "identity" and has_centre else 0.5)
+        scores[:, output] = (
+            centres * np.exp(move / 8)
+            if is_relative
+            else centres + move * size * (1 if task.link == "identity" and has_centre else 0.5)
+        )
         values.append(case.sample.at(scores)[0][:, output])
     return np.array(values)
 
@@ -110,14 +114,18 @@ def _fades(sweeps: Floats, signs: Floats) -> Mask:
 
 def sign_finding(case: Case, direction: Direction) -> Finding:
     sample, probe = case.sample, case.probe
-    wrong = direction.uphill & (sample.grad * probe.offsets < 0) if case.task.link != "none" else direction.uphill
+    wrong = (
+        direction.uphill & (sample.grad * probe.offsets < 0) if case.task.link != "none" else direction.uphill
+    )
     wrong = wrong if wrong.any() else direction.uphill
     entry = Entry.worst(probe, wrong, np.abs(sample.grad))
     way = "down" if entry.of(sample.grad) > 0 else "up"
     witness = f"{entry}: returned gradient {entry.of(sample.grad):.4g}, which moves the score {way}"
     if direction.flipped:
         cause, help = flip_cause(case)
-        return Finding("gradient-sign", "error", "the gradient points uphill", witness, cause, help, about="gradient")
+        return Finding(
+            "gradient-sign", "error", "the gradient points uphill", witness, cause, help, about="gradient"
+        )
     region = where(probe, wrong, np.isfinite(sample.grad))
     return Finding(
         "gradient-sign",
@@ -132,10 +140,23 @@ def sign_finding(case: Case, direction: Direction) -> Finding:
 def flip_cause(case: Case) -> tuple[str, str]:
     interface = case.objective.interface
     if interface.engine == "catboost":
-        return "CatBoost takes the derivatives of minus the loss", "return (-gradient, -Hessian); for squared error, (y - score, -1)"
+        return (
+            "CatBoost takes the derivatives of minus the loss",
+            "return (-gradient, -Hessian); for squared error, (y - score, -1)",
+        )
     parameters = positional_names(interface.target)[:2]
-    if isinstance(interface, Sklearn) and not interface.reversed and [names.role(p) for p in parameters] == ["score", "label"]:
-        return f"the arguments are swapped: the wrapper passes the labels as `{parameters[0]}`", "swap the two parameters"
+    if (
+        isinstance(interface, Sklearn)
+        and not interface.reversed
+        and [names.role(p) for p in parameters] == ["score", "label"]
+    ):
+        return (
+            f"the arguments are swapped: the wrapper passes the labels as `{parameters[0]}`",
+            "swap the two parameters",
+        )
     if (case.sample.hess < 0).mean() > 0.9:
-        return "both derivatives are negated, which is CatBoost's convention", "return the derivatives of the loss itself"
+        return (
+            "both derivatives are negated, which is CatBoost's convention",
+            "return the derivatives of the loss itself",
+        )
     return "the sign is flipped, as with `label - score` for `score - label`", "negate the gradient"

@@ -80,7 +80,9 @@ def _at_constant(case: Case, constant: Floats | float, name: str) -> Finding | N
 
 def _missing_link(case: Case) -> str:
     def is_finite(score: float) -> bool:
-        return not broken(*case.objective.tolerant(np.full_like(case.probe.scores, score), case.probe.rows, 0)).any()
+        return not broken(
+            *case.objective.tolerant(np.full_like(case.probe.scores, score), case.probe.rows, 0)
+        ).any()
 
     if is_finite(0.4) and not is_finite(0.0):
         if not is_finite(1.0):

@@ -20,7 +20,9 @@ from gbcheck.objective.standard import Fit
 
 def witness(probe: Probe, agreement: Agreement, sign: float = 1.0) -> str:
     gap = np.abs(agreement.returned - agreement.measured.value)
-    entry = Entry.worst(probe, agreement.bad, gap / (np.abs(agreement.returned) + np.abs(agreement.measured.value)) ** 0.5)
+    entry = Entry.worst(
+        probe, agreement.bad, gap / (np.abs(agreement.returned) + np.abs(agreement.measured.value)) ** 0.5
+    )
     measured, error = entry.of(agreement.measured.value), max(entry.of(agreement.measured.error), 1e-12)
     return f"{entry}: returned {sign * entry.of(agreement.returned) + 0:.4g}, measured {sign * measured + 0:.4g} (+/-{error:.0e})"
 
@@ -52,12 +54,28 @@ def against_loss(case: Case, match: Match) -> Iterator[Finding]:
 def mismatch(case: Case, match: Match, when: str = "") -> Finding:
     agreement, probe = match.agreement, match.sample.probe
     if agreement.holds:
-        turned = Agreement(agreement.returned, agreement.measured * -1.0, 1.0, agreement.compared, agreement.compared & ~match.slope.flat, 0)
+        turned = Agreement(
+            agreement.returned,
+            agreement.measured * -1.0,
+            1.0,
+            agreement.compared,
+            agreement.compared & ~match.slope.flat,
+            0,
+        )
         message = f"the gradient points uphill: it is minus the derivative of {loss_title(match)}"
-        return Finding("gradient-sign", "error", message, witness(probe, turned, returned_sign(case)), *flip_cause(case), about="gradient")
+        return Finding(
+            "gradient-sign",
+            "error",
+            message,
+            witness(probe, turned, returned_sign(case)),
+            *flip_cause(case),
+            about="gradient",
+        )
     if agreement.factor < 0:
         measured = agreement.measured * -1.0
-        bad = agreement.compared & (np.abs(agreement.returned - measured.value) > 0.01 * np.abs(measured.value))
+        bad = agreement.compared & (
+            np.abs(agreement.returned - measured.value) > 0.01 * np.abs(measured.value)
+        )
         agreement = Agreement(agreement.returned, measured, -agreement.factor, agreement.compared, bad, 0)
     return Finding(
         "gradient-mismatch",
@@ -75,7 +93,9 @@ def without_loss(case: Case, pairing: Pairing, known: Fit | None, *, is_sound: b
     cause = "; ".join(dict.fromkeys(others[:3]))
     if known:
         built_ins = dict(zip(ENGINES, known.built_ins, strict=True))
-        offered = [f'"{built_ins[engine]}" in {titles([engine])}' for engine in case.own_engines if built_ins[engine]]
+        offered = [
+            f'"{built_ins[engine]}" in {titles([engine])}' for engine in case.own_engines if built_ins[engine]
+        ]
         yield Finding(
             "known-loss",
             "note",

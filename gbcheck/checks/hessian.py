@@ -49,8 +49,12 @@ def against_gradient(case: Case, description: str | None, truth: Slope) -> Itera
 
 def hessian_agreement(sample: Sample, truth: Slope) -> Agreement:
     """Against the true Hessian itself, unless more rows agree with a multiple of it."""
-    plain, scaled = (compare(sample.hess, truth, sample.hessian_tolerance, factor=factor) for factor in (1.0, None))
-    return scaled if scaled.factor > 0 and plain.share < 0.1 < 0.3 < scaled.share and not scaled.holds else plain
+    plain, scaled = (
+        compare(sample.hess, truth, sample.hessian_tolerance, factor=factor) for factor in (1.0, None)
+    )
+    return (
+        scaled if scaled.factor > 0 and plain.share < 0.1 < 0.3 < scaled.share and not scaled.holds else plain
+    )
 
 
 def mismatch(case: Case, sample: Sample, truth: Slope, when: str = "") -> Finding:
@@ -69,12 +73,17 @@ def mismatch(case: Case, sample: Sample, truth: Slope, when: str = "") -> Findin
 def _surrogate(case: Case, description: str, truth: Slope) -> Finding:
     sample = case.sample
     near = truth.known & case.probe.near & np.isfinite(sample.hess)
-    shares = [sample.hess[near[:, k], k].sum() / max(truth.value[near[:, k], k].sum(), 1e-300) for k in range(case.task.outputs)]
+    shares = [
+        sample.hess[near[:, k], k].sum() / max(truth.value[near[:, k], k].sum(), 1e-300)
+        for k in range(case.task.outputs)
+    ]
     share = min(shares) if case.task.name != "distributional" else shares[case.task.location]
     finding = Finding("hessian-surrogate", "note", f"the Hessian is {description}", about="hessian")
     if 0 < share < _OVERSHOOTS:
         finding.severity = "warning"
         finding.message += f", about {share:.2g} of the true curvature: steps overshoot"
-        finding.witness = witness(case.probe, compare(sample.hess, truth, sample.hessian_tolerance, factor=1.0), returned_sign(case))
+        finding.witness = witness(
+            case.probe, compare(sample.hess, truth, sample.hessian_tolerance, factor=1.0), returned_sign(case)
+        )
         finding.help = f"look for a factor of {1 / share:.2g} that the gradient has and the Hessian lacks"
     return finding

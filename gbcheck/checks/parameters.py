@@ -33,7 +33,9 @@ def trial_params(case: Case, engine: str) -> dict[str, Any]:
         written = {
             name: min(value, ceilings[name]) if name in ceilings else value
             for name, value in written.items()
-            if name in (spec.cap_name, "leaf_estimation_method", "tree_method") or name in ceilings and isinstance(value, int | float)
+            if name in (spec.cap_name, "leaf_estimation_method", "tree_method")
+            or name in ceilings
+            and isinstance(value, int | float)
         }
     elif "min_child_samples" in written:
         share = len(case.table.rows) / (case.table.total_rows or 1)
@@ -51,4 +53,6 @@ def real_rate(case: Case, engine: str) -> float:
 def guards(case: Case, engine: str) -> tuple[float, float]:
     """The least Hessian sum of a leaf, and the L2 that is added to it."""
     spec, params = BY_NAME[engine].SPEC, trial_params(case, engine)
-    return float(params.get(spec.least_hessian_name or "", spec.least_hessian)), float(params.get(spec.l2_name, spec.l2))
+    return float(params.get(spec.least_hessian_name or "", spec.least_hessian)), float(
+        params.get(spec.l2_name, spec.l2)
+    )

@@ -34,13 +34,19 @@ class Path:
         course = self.course
         grad = course.case.orientation * grad
         if self._last is None:
-            self.by_output = course.change_to(scores) if (scores != course.start).any() else np.zeros(scores.shape[1])
+            self.by_output = (
+                course.change_to(scores) if (scores != course.start).any() else np.zeros(scores.shape[1])
+            )
         else:
-            self.by_output = self.by_output + ((grad + self._last[1]) / 2 * (scores - self._last[0])).mean(axis=0)
+            self.by_output = self.by_output + ((grad + self._last[1]) / 2 * (scores - self._last[0])).mean(
+                axis=0
+            )
         self._last = scores, grad
         if len(self.losses) % course.stride == 0:
             self.visited[len(self.losses)] = scores
-        self.losses.append(course.loss.mean(scores, course.rows) if course.loss else float(np.sum(self.by_output)))
+        self.losses.append(
+            course.loss.mean(scores, course.rows) if course.loss else float(np.sum(self.by_output))
+        )
 
     @property
     def scores(self) -> Floats:
@@ -77,7 +83,9 @@ class Course:
     def _inside_domain(self, scores: Floats) -> Floats:
         """Past a pole at zero the gradient is finite again, and would lead a search astray."""
         task = self.case.task
-        is_outside = task.positive_scores and scores[:, slice(None) if task.columns else task.location].min() <= 0
+        is_outside = (
+            task.positive_scores and scores[:, slice(None) if task.columns else task.location].min() <= 0
+        )
         return scores * np.nan if is_outside else self.gradient(scores)
 
     def change_to(self, scores: Floats, nodes: int = 10) -> Floats:
@@ -91,7 +99,9 @@ class Course:
     def reference(self) -> Path:
         """Gradient trees with a line search, for as many rounds and at the same rate."""
         path, scores, grower = Path(self), self.start, TreeGrower(self.case.table.features)
-        spread = np.where(self.case.task.link == "identity", self.case.task.centre(self.rows.labels).std(), 1.0)
+        spread = np.where(
+            self.case.task.link == "identity", self.case.task.centre(self.rows.labels).std(), 1.0
+        )
         step = None
         for round_ in range(self.case.options.rounds + 1):
             grad = self.gradient(scores)
@@ -105,7 +115,9 @@ class Course:
                 step = np.array([0.5 * spread / (typical(column) or 1.0) for column in direction.T])
                 step = self.first_step = line_search(self._inside_domain, scores, direction, step, 30)
             elif round_ % 3 == 0:  # the best step drifts slowly
-                step = line_search(self._inside_domain, scores, direction, np.where(step > 0, step, self.first_step), 5)
+                step = line_search(
+                    self._inside_domain, scores, direction, np.where(step > 0, step, self.first_step), 5
+                )
             scores = scores + TRIAL_RATE * step * direction
         return path
 
@@ -116,8 +128,12 @@ class Course:
 
     def progress(self, losses: list[float]) -> Floats:
         """At each round. Where the gradient is too wrong to lead the reference anywhere, a share of the loss itself."""
-        yardstick = self.reference_drop if self.reference_drop > 1e-3 * abs(self.start_loss) or not self.loss else 0.0
-        return (self.start_loss - np.array(losses)) / (yardstick or self.reference_drop or abs(self.start_loss) or 1.0)
+        yardstick = (
+            self.reference_drop if self.reference_drop > 1e-3 * abs(self.start_loss) or not self.loss else 0.0
+        )
+        return (self.start_loss - np.array(losses)) / (
+            yardstick or self.reference_drop or abs(self.start_loss) or 1.0
+        )
 
     def stuck_output(self, path: Path) -> tuple[int, float] | None:
         """An output that hardly moves, though the loss as a whole falls."""

@@ -57,7 +57,9 @@ def repair(course: Course, trainer: Trainer, result: EngineTrial) -> Repair:
             if (fit.run.progress or 0) >= _GOOD:
                 break
     if best is None:
-        return Repair(engine, "none of the changes that were tried made it train", None, result.best.run.progress)
+        return Repair(
+            engine, "none of the changes that were tried made it train", None, result.best.run.progress
+        )
     return _report(course.case, result, *best)
 
 
@@ -68,19 +70,27 @@ def _changes(course: Course, engine: str) -> Iterator[Change]:
     # The step that the line search chose, read as a curvature.
     measured = 1 / np.where(course.first_step > 0, course.first_step, np.inf)
     is_negative = bool((seen < 0).any() or (hess < 0).any())
-    is_uneven = bool((np.ptp(hess, axis=0) > size).any() or (np.ptp(seen, axis=0) > np.abs(seen).mean(axis=0)).any())
-    is_small = course.gain * hess.sum(axis=0).min() < 300 * max(guards(case, engine)) and bool((size > 0).all())
+    is_uneven = bool(
+        (np.ptp(hess, axis=0) > size).any() or (np.ptp(seen, axis=0) > np.abs(seen).mean(axis=0)).any()
+    )
+    is_small = course.gain * hess.sum(axis=0).min() < 300 * max(guards(case, engine)) and bool(
+        (size > 0).all()
+    )
     if is_negative:
         yield Change("take the Hessian's absolute value", "hess = np.abs(hess)")
     if is_uneven and measured.all():
         floor = _numbers(0.3 * measured)
         yield Change(f"floor the Hessian at {floor}", f"hess = np.maximum(hess, {floor})")
     if spec.cap_name and is_uneven:
-        cap = float(f"{case.task.centre(course.rows.labels).std() if case.task.link == 'identity' else 0.7:.2g}")
+        cap = float(
+            f"{case.task.centre(course.rows.labels).std() if case.task.link == 'identity' else 0.7:.2g}"
+        )
         yield Change(f"cap each step with {spec.cap_name}={cap:g}", params={spec.cap_name: cap})
     if is_small:
         factor = _numbers(1 / size)
-        yield Change(f"multiply both derivatives by {factor}", f"grad, hess = grad * {factor}, hess * {factor}")
+        yield Change(
+            f"multiply both derivatives by {factor}", f"grad, hess = grad * {factor}, hess * {factor}"
+        )
         limit = float(f"{1e-3 * course.gain * size.min():.1g}")
         lowered = dict.fromkeys(filter(None, (spec.least_hessian_name, spec.l2_name)), limit)
         yield Change("lower " + " and ".join(lowered) + f" to {limit:g}", params=lowered)
@@ -88,10 +98,20 @@ def _changes(course: Course, engine: str) -> Iterator[Change]:
         constant, factor = _numbers(measured), _numbers(1 / measured)
         if measured.min() * course.gain * len(hess) > 300 * max(guards(case, engine)):
             yield Change(f"use the constant Hessian {constant}", f"hess = np.full_like(grad, {constant})")
-        yield Change(f"use the Hessian 1 and multiply the gradient by {factor}", f"grad, hess = grad * {factor}, np.ones_like(grad)")
+        yield Change(
+            f"use the Hessian 1 and multiply the gradient by {factor}",
+            f"grad, hess = grad * {factor}, np.ones_like(grad)",
+        )
     spread = float(f"{course.rows.labels.std():.2g}")
-    is_rescalable = case.task.link == "identity" and case.table.offsets is None and not case.objective.fixed_rows
-    if is_rescalable and case.is_user_data and not 0.5 < spread < 2 and (case.task.outputs == 1 or case.task.columns):
+    is_rescalable = (
+        case.task.link == "identity" and case.table.offsets is None and not case.objective.fixed_rows
+    )
+    if (
+        is_rescalable
+        and case.is_user_data
+        and not 0.5 < spread < 2
+        and (case.task.outputs == 1 or case.task.columns)
+    ):
         yield Change(f"divide the target by {spread:g}", scale=spread)
 
 
@@ -109,7 +129,9 @@ def _rescaled(course: Course, scale: float) -> Course:
 def _report(case: Case, result: EngineTrial, change: Change, fit: Fit, trained: Case) -> Repair:
     interface, engine = case.objective.interface, result.engine
     kind = {CatBoostRange: "range", CatBoostMulti: "multi", Sklearn: "sklearn"}.get(type(interface), "native")
-    weights = "positional" if getattr(interface, "extras", 0) else getattr(interface, "weight_keyword", None) or ""
+    weights = (
+        "positional" if getattr(interface, "extras", 0) else getattr(interface, "weight_keyword", None) or ""
+    )
     recipe = Recipe(
         objective=case.subject.expression or case.subject.name,
         interface=kind,
@@ -133,5 +155,7 @@ def _report(case: Case, result: EngineTrial, change: Change, fit: Fit, trained: 
     before = result.default.run.progress if is_start_alone else result.best.run.progress
     text = change.text if is_start_alone else f"{change.text}, and start at the best constant"
     # CatBoost's blocks rule out plain code for an objective that needs all rows at once.
-    code = "" if engine == "catboost" and (case.probe.coupled or case.objective.fixed_rows) else "\n".join(lines)
+    code = (
+        "" if engine == "catboost" and (case.probe.coupled or case.objective.fixed_rows) else "\n".join(lines)
+    )
     return Repair(engine, text, fit.run.progress, before, code, fit.run.losses)

@@ -33,7 +33,9 @@ class EngineTrial:
         return self.best.run.outcome != "progressed"
 
     def record(self) -> Trial:
-        return Trial(**vars(self.best.run), engine=self.engine, default_start=self.default.run, slow=self.best.slow)
+        return Trial(
+            **vars(self.best.run), engine=self.engine, default_start=self.default.run, slow=self.best.slow
+        )
 
 
 def try_engine(course: Course, trainer: Trainer, engine: str) -> EngineTrial:
@@ -47,10 +49,14 @@ def try_engine(course: Course, trainer: Trainer, engine: str) -> EngineTrial:
         diverged = best.run.outcome == "diverged"
         if diverged and rate < TRIAL_RATE and case.hints.wired or not diverged and rate > TRIAL_RATE:
             rounds = round(case.options.rounds * min(max(TRIAL_RATE / rate, 1), 5))
-            again = trials.fit(course, trainer, engine, case.start, params={"learning_rate": rate}, rounds=rounds)
+            again = trials.fit(
+                course, trainer, engine, case.start, params={"learning_rate": rate}, rounds=rounds
+            )
             if again.run.outcome == ("progressed" if diverged else "diverged"):
                 best = again
-                best.run.reason = f"at learning rate {rate:g}{': ' * bool(again.run.reason)}{again.run.reason}"
+                best.run.reason = (
+                    f"at learning rate {rate:g}{': ' * bool(again.run.reason)}{again.run.reason}"
+                )
     return EngineTrial(engine, best, default)
 
 
@@ -60,14 +66,28 @@ def training_faults(case: Case, results: list[EngineTrial]) -> Iterator[Finding]
     is_broken = 2 * len(failed) > len(own)
     for outcome, code in _CODES.items() if is_broken else ():
         if alike := [result for result in failed if result.best.run.outcome == outcome]:
-            yield Finding(code, "error", f"training {_VERBS[outcome]} in {titles([r.engine for r in alike])}", _witness(case, alike[0]))
+            yield Finding(
+                code,
+                "error",
+                f"training {_VERBS[outcome]} in {titles([r.engine for r in alike])}",
+                _witness(case, alike[0]),
+            )
     for fit in [result.best for result in own if is_broken or result.best.fault][:1]:
         if fit.fault:
-            yield fault_finding(fit.fault, case.subject, "error" if is_broken else "warning", " during training")
+            yield fault_finding(
+                fit.fault, case.subject, "error" if is_broken else "warning", " during training"
+            )
         elif fit.non_finite:
-            yield Finding("non-finite", "error", "NaN or infinite at scores that training reaches", help="clip the score, or use a link that keeps it in range")
+            yield Finding(
+                "non-finite",
+                "error",
+                "NaN or infinite at scores that training reaches",
+                help="clip the score, or use a link that keeps it in range",
+            )
     if not is_broken and (others := [result for result in results if result.failed]):
-        what = ", ".join(f"{_VERBS[result.best.run.outcome]} in {titles([result.engine])}" for result in others)
+        what = ", ".join(
+            f"{_VERBS[result.best.run.outcome]} in {titles([result.engine])}" for result in others
+        )
         yield Finding("not-portable", "warning", f"training {what}", _witness(case, others[0]))
     if slow := [result for result in own if result.best.slow]:
         yield Finding(
@@ -82,7 +102,12 @@ def training_faults(case: Case, results: list[EngineTrial]) -> Iterator[Finding]
 def needs_start(case: Case, result: EngineTrial) -> bool:
     """Whether it trains from the best constant, but not from where the engine starts."""
     lags = not result.default.trains if case.is_user_data else result.default.run.outcome != "progressed"
-    return lags and not result.failed and (result.best.trains or not result.default.slow) and not case.hints.sets_start
+    return (
+        lags
+        and not result.failed
+        and (result.best.trains or not result.default.slow)
+        and not case.hints.sets_start
+    )
 
 
 def _start_score(case: Case, own: list[EngineTrial]) -> Iterator[Finding]:
@@ -93,10 +118,14 @@ def _start_score(case: Case, own: list[EngineTrial]) -> Iterator[Finding]:
     value = start_literal(case) if case.is_user_data else "start"
     line = {
         "lightgbm": f"`init_score=np.full(len(y), {value})`, and add it to the predictions",
-        "xgboost": f"`base_score={value}`" if case.task.outputs == 1 else f"`base_margin=np.full((len(y), K), {value})`",
+        "xgboost": f"`base_score={value}`"
+        if case.task.outputs == 1
+        else f"`base_margin=np.full((len(y), K), {value})`",
         "catboost": f"`baseline=np.full(len(y), {value})` on the Pool, and add it to the predictions",
     }[engine]
-    example = {"identity": "`y.mean()`", "log": "`np.log(y.mean())`"}.get(case.task.link, "the best constant score")
+    example = {"identity": "`y.mean()`", "log": "`np.log(y.mean())`"}.get(
+        case.task.link, "the best constant score"
+    )
     yield Finding(
         "start-score",
         "error" if explodes else "warning",
@@ -117,5 +146,11 @@ def start_literal(case: Case) -> str:
 
 def _witness(case: Case, result: EngineTrial) -> str:
     run = result.best.run
-    ends = [f"{loss:.4g}" if loss is not None else "not finite" for loss in (run.losses[:1] + run.losses[-1:])]
-    return f"loss {' -> '.join(ends)} in {len(run.losses) - 1} rounds on {len(case.table.rows):,} rows" if len(run.losses) > 1 else run.reason
+    ends = [
+        f"{loss:.4g}" if loss is not None else "not finite" for loss in (run.losses[:1] + run.losses[-1:])
+    ]
+    return (
+        f"loss {' -> '.join(ends)} in {len(run.losses) - 1} rounds on {len(case.table.rows):,} rows"
+        if len(run.losses) > 1
+        else run.reason
+    )

@@ -44,7 +44,11 @@ class _Session:
     def __init__(self, course: Course, engine: str, edit: Edit | None) -> None:
         case = course.case
         self.course, self.edit, self.path = course, edit, Path(course)
-        own = [interface for interface in (case.objective.interface, *case.first.others) if interface.engine == engine]
+        own = [
+            interface
+            for interface in (case.objective.interface, *case.first.others)
+            if interface.engine == engine
+        ]
         self.is_own = bool(own)
         self.objective = replace(case.objective, interface=own[0]) if own else case.objective
         self.first: tuple[Floats, Floats] | None = None
@@ -89,7 +93,15 @@ def fit(
     case = course.case
     params, rounds = trial_params(case, engine) | (params or {}), rounds or case.options.rounds
     session = _Session(course, engine, edit)
-    request = FitRequest(engine, case.table.features, case.everywhere(start), rounds, params, course.rows.weights, case.options.seed)
+    request = FitRequest(
+        engine,
+        case.table.features,
+        case.everywhere(start),
+        rounds,
+        params,
+        course.rows.weights,
+        case.options.seed,
+    )
     ending = trainer.fit(request, session)
     if ending.scores is not None:
         session.path.visit(ending.scores, case.objective.gradient(ending.scores, course.rows))
@@ -103,7 +115,11 @@ def fit(
 def _judged(session: _Session, engine: str, error: str | None, rate: float) -> Fit:
     course, path = session.course, session.path
     if not path.losses:
-        return Fit(Run("crashed", None, [], f"the objective raised {session.fault}" if session.fault else error or ""))
+        return Fit(
+            Run(
+                "crashed", None, [], f"the objective raised {session.fault}" if session.fault else error or ""
+            )
+        )
     path.settle()
     progress = course.progress(path.losses)
     losses = [float(f"{loss:.6g}") if np.isfinite(loss) else None for loss in path.losses]
@@ -115,7 +131,11 @@ def _judged(session: _Session, engine: str, error: str | None, rate: float) -> F
     moved = np.abs(path.scores - path.visited[0]).max()
     if not moved > 1e-6 * (1 + np.abs(path.visited[0]).max()) and np.isfinite(moved):
         is_refusal = error and not session.fault
-        return ended("crashed", str(error)) if is_refusal else ended("stalled", _why_stalled(session, engine), round(progress[-1], 4))
+        return (
+            ended("crashed", str(error))
+            if is_refusal
+            else ended("stalled", _why_stalled(session, engine), round(progress[-1], 4))
+        )
     if not np.isfinite(progress[-1]) or not np.isfinite(moved):
         return ended("diverged", "the loss is no longer finite")
     fell_back = progress[-1] < ENOUGH and progress[-1] < np.nanmax(progress) - 0.1 - 0.02 * abs(progress[0])
@@ -124,24 +144,37 @@ def _judged(session: _Session, engine: str, error: str | None, rate: float) -> F
     if error:
         return ended("crashed", f"the objective raised {session.fault}" if session.fault else error)
     if progress[-1] >= ENOUGH and (stuck := course.stuck_output(path)):
-        return ended("stalled", f"the loss falls, but output {stuck[0]} hardly moves; {_why_stalled(session, engine, stuck[0])}", stuck[1])
+        return ended(
+            "stalled",
+            f"the loss falls, but output {stuck[0]} hardly moves; {_why_stalled(session, engine, stuck[0])}",
+            stuck[1],
+        )
     if progress[-1] >= ENOUGH:
         return ended("progressed")
     if needed := _rounds_needed(course.case, engine, progress, rate):
-        return ended("progressed", f"slow: about {needed} rounds to get a quarter as far as a sound fit does in {len(progress) - 1}", needed=needed)
+        return ended(
+            "progressed",
+            f"slow: about {needed} rounds to get a quarter as far as a sound fit does in {len(progress) - 1}",
+            needed=needed,
+        )
     return ended("stalled", _why_stalled(session, engine))
 
 
 def _rounds_needed(case: Case, engine: str, progress: Floats, rate: float) -> int:
     """By extrapolation, if the loss is falling steadily enough to get there in the user's own rounds; else 0."""
     half = len(progress) // 2
-    early, late = (progress[half] - progress[0]) / max(half, 1), (progress[-1] - progress[half]) / max(len(progress) - 1 - half, 1)
+    early, late = (
+        (progress[half] - progress[0]) / max(half, 1),
+        (progress[-1] - progress[half]) / max(len(progress) - 1 - half, 1),
+    )
     if not late > 0.3 * early > 0:
         return 0
     needed = len(progress) + (ENOUGH - progress[-1]) / late
     written = case.hints.rounds if case.own_engines == (engine,) and case.hints.rounds else 0
     # On generated labels the scale is a guess, so the call site's rounds can only add to the allowance.
-    allowed = max(LONGEST_FIT, written * min(1.0, real_rate(case, engine) / rate) if not case.is_user_data else written)
+    allowed = max(
+        LONGEST_FIT, written * min(1.0, real_rate(case, engine) / rate) if not case.is_user_data else written
+    )
     return int(float(f"{needed:.2g}")) if needed <= allowed else 0
 
 
@@ -170,4 +203,6 @@ def _why_stalled(session: _Session, engine: str, output: int | None = None) -> s
         return f"{root}: negative Hessians cancel the others in a leaf"
     step = TRIAL_RATE * np.abs(grad).mean() / hess.mean()
     spread = session.course.case.task.centre(session.course.rows.labels).std()
-    return f"{root}: a round moves a score by about {step:.2g}" + (f", and the labels spread over {spread:.3g}" if spread else "")
+    return f"{root}: a round moves a score by about {step:.2g}" + (
+        f", and the labels spread over {spread:.3g}" if spread else ""
+    )

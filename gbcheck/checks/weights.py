@@ -24,7 +24,9 @@ _NOT_A_WEIGHT = {"trials", "offset", "tries", "attempts", "impressions"}
 _BOTH = "multiply both derivatives, whole, by the weights"
 
 
-def weight_faults(case: Case, match: Match | None, description: str | None, *, is_known: bool) -> Iterator[Finding]:
+def weight_faults(
+    case: Case, match: Match | None, description: str | None, *, is_known: bool
+) -> Iterator[Finding]:
     """`description` is that of the Hessian without weights; `is_known` says that the gradient is a standard loss's."""
     uses_weights = bool(case.hints.weights) or case.is_user_data and case.table.rows.weights is not None
     plain, probe = case.sample, case.probe.with_weights(probe_weights(case.probe, case.options.seed))
@@ -32,15 +34,31 @@ def weight_faults(case: Case, match: Match | None, description: str | None, *, i
         case.objective(probe.scores, probe.rows)
     except CallFault as fault:
         if np.isfinite(plain.grad).all() and (uses_weights or not case.task.grouped):
-            yield fault_finding(fault, case.subject, "error" if uses_weights else "warning", " when the data has weights")
+            yield fault_finding(
+                fault, case.subject, "error" if uses_weights else "warning", " when the data has weights"
+            )
         return
     weighted = Sample(case.objective, probe)
-    changes = [not np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True) for a, b in ((weighted.grad, plain.grad), (weighted.hess, plain.hess))]
+    changes = [
+        not np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True)
+        for a, b in ((weighted.grad, plain.grad), (weighted.hess, plain.hess))
+    ]
     if not changes[0]:
         if uses_weights or case.objective.interface.takes_weights:
-            message = "weights are used, but the gradient ignores them" if uses_weights else "it ignores weights, should you add any"
+            message = (
+                "weights are used, but the gradient ignores them"
+                if uses_weights
+                else "it ignores weights, should you add any"
+            )
             cause = "no engine applies them for a custom objective" if uses_weights else ""
-            yield Finding("weights-ignored", "warning" if uses_weights else "note", message, cause=cause, help=_BOTH * uses_weights, about="gradient")
+            yield Finding(
+                "weights-ignored",
+                "warning" if uses_weights else "note",
+                message,
+                cause=cause,
+                help=_BOTH * uses_weights,
+                about="gradient",
+            )
         if changes[1] and description:
             yield _one_derivative(case, weighted, "Hessian", "gradient")
         return
@@ -60,19 +78,42 @@ def _gradient(case: Case, weighted: Sample, match: Match | None, is_known: bool)
     linear = _multiple(weighted, weighted.grad, plain.grad)
     loss = match.loss if match else None
     doubled = Sample(case.objective, probe.with_weights(np.full(len(probe.rows), 2.0)))
-    moves_optimum = not probe.coupled and not linear.holds and not _multiple(doubled, doubled.grad, plain.grad).holds
-    cause = "the weight multiplies only one term of the gradient, which moves the optimum" if moves_optimum else ""
-    if loss and not np.allclose(loss(probe.scores, probe.rows), loss(probe.scores, case.probe.rows), rtol=1e-9):
+    moves_optimum = (
+        not probe.coupled and not linear.holds and not _multiple(doubled, doubled.grad, plain.grad).holds
+    )
+    cause = (
+        "the weight multiplies only one term of the gradient, which moves the optimum"
+        if moves_optimum
+        else ""
+    )
+    if loss and not np.allclose(
+        loss(probe.scores, probe.rows), loss(probe.scores, case.probe.rows), rtol=1e-9
+    ):
         again = held_against(weighted, loss, count=32)
         if again.is_conclusive and not again.agreement.holds:
             finding = gradient.mismatch(case, again, "only with weights")
             finding.cause, finding.help = cause or "it applies the weights differently from the loss", _BOTH
             yield finding
-    elif moves_optimum and (match or is_known) and not case.task.flag_weights and not case.first.trace.words & _NOT_A_WEIGHT:
+    elif (
+        moves_optimum
+        and (match or is_known)
+        and not case.task.flag_weights
+        and not case.first.trace.words & _NOT_A_WEIGHT
+    ):
         as_offset = plain.at(probe.scores + np.log(probe.rows.weight_column))[0]
         if not (case.task.link == "log" and np.allclose(as_offset, weighted.grad, rtol=1e-4)):
-            witness = gradient.witness(probe, linear, gradient.returned_sign(case)).replace("measured", "expected")
-            yield Finding("gradient-mismatch", "error", "the gradient is wrong only with weights", witness, cause, _BOTH, about="gradient")
+            witness = gradient.witness(probe, linear, gradient.returned_sign(case)).replace(
+                "measured", "expected"
+            )
+            yield Finding(
+                "gradient-mismatch",
+                "error",
+                "the gradient is wrong only with weights",
+                witness,
+                cause,
+                _BOTH,
+                about="gradient",
+            )
 
 
 def _hessian(case: Case, weighted: Sample, description: str, changes: bool) -> Iterator[Finding]:
@@ -85,7 +126,11 @@ def _hessian(case: Case, weighted: Sample, description: str, changes: bool) -> I
             yield _one_derivative(case, weighted, "gradient", "Hessian")
         return
     now, truth = hessian.described(weighted, case.orientation)
-    if now is None and (description == EXACT or both[0].holds and not (weighted.hess >= plain.hess * weighted.probe.rows.weight_column * 0.5).all()):
+    if now is None and (
+        description == EXACT
+        or both[0].holds
+        and not (weighted.hess >= plain.hess * weighted.probe.rows.weight_column * 0.5).all()
+    ):
         finding = hessian.mismatch(case, weighted, truth, "only with weights")
         finding.cause, finding.help = "the weights enter the Hessian differently from the gradient", _BOTH
         yield finding

@@ -29,19 +29,32 @@ def call_site_faults(subject: Subject) -> Iterator[Finding]:
     elif engine and hints.sklearn:
         yield from _wrapper(subject, engine)
     elif engine == "lightgbm" and hints.key != "objective" and hints.call != "update":
-        yield _fault(f"`{hints.key}=` is not an argument of `{hints.call}` in LightGBM 4", f'set `params["objective"] = {name}`')
+        yield _fault(
+            f"`{hints.key}=` is not an argument of `{hints.call}` in LightGBM 4",
+            f'set `params["objective"] = {name}`',
+        )
     elif engine == "xgboost" and hints.key != "obj" and hints.call != "update":
-        yield _fault(f"XGBoost's `{hints.call}` does not take a function as `{hints.key}`", f"pass it as `obj={name}`")
+        yield _fault(
+            f"XGBoost's `{hints.call}` does not take a function as `{hints.key}`", f"pass it as `obj={name}`"
+        )
 
 
 def _catboost(subject: Subject) -> Iterator[Finding]:
     hints = subject.hints
     if not any(hasattr(subject.target, method) for method in ("calc_ders_range", "calc_ders_multi")):
-        yield _fault("CatBoost needs an object with a `calc_ders_range` method", "see `gbcheck --explain wiring`")
+        yield _fault(
+            "CatBoost needs an object with a `calc_ders_range` method", "see `gbcheck --explain wiring`"
+        )
     if hints.options is not None and "eval_metric" not in hints.options:
-        yield _fault("CatBoost refuses a custom objective without an `eval_metric`", 'add one, such as `eval_metric="MAE"`')
+        yield _fault(
+            "CatBoost refuses a custom objective without an `eval_metric`",
+            'add one, such as `eval_metric="MAE"`',
+        )
     if hints.estimator == "ranker":
-        yield _fault("CatBoostRanker does not take a custom objective", "use a built-in ranking loss, or another engine")
+        yield _fault(
+            "CatBoostRanker does not take a custom objective",
+            "use a built-in ranking loss, or another engine",
+        )
 
 
 def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
@@ -49,7 +62,9 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
     parameters = parameters_of(subject.target)
     third = parameters[2].name if len(parameters) > 2 else None
     if hints.key != "objective":
-        yield _fault(f"the scikit-learn wrapper does not use `{hints.key}=`", f"pass it as `objective={name}`")
+        yield _fault(
+            f"the scikit-learn wrapper does not use `{hints.key}=`", f"pass it as `objective={name}`"
+        )
     elif engine == "lightgbm" and not 2 <= len(parameters) <= 4 and parameters:
         yield _fault(
             f"LightGBM's wrapper counts parameters, and `{name}` has {len(parameters)}: it takes 2, 3 or 4",
@@ -57,10 +72,19 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
         )
     elif engine == "lightgbm" and third:
         taken = {"the weights": parameters[2] if names.role(third) != "weight" else None}
-        if len(parameters) == 4 and parameters[3].default is not parameters[3].empty and parameters[3].default is not None:
+        if (
+            len(parameters) == 4
+            and parameters[3].default is not parameters[3].empty
+            and parameters[3].default is not None
+        ):
             taken["the groups"] = parameters[3]
         for what, parameter in taken.items():
-            if parameter and parameter.default not in (None, parameter.empty) or parameter and "group" in parameter.name:
+            if (
+                parameter
+                and parameter.default not in (None, parameter.empty)
+                or parameter
+                and "group" in parameter.name
+            ):
                 yield _fault(
                     f"LightGBM's wrapper passes {what} (or None) as `{parameter.name}`, since it counts parameters",
                     "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` does not hide them",
@@ -68,7 +92,11 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
                 break
     elif engine == "xgboost" and hints.estimator == "ranker":
         yield _fault("XGBRanker does not take a custom objective", f"use `xgboost.train(..., obj={name})`")
-    elif engine == "xgboost" and hints.weights and not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+    elif (
+        engine == "xgboost"
+        and hints.weights
+        and not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+    ):
         yield _fault(
             "the model is fitted with weights, and XGBoost's wrapper refuses an objective that cannot take them",
             "add a parameter `sample_weight=None`, and multiply both derivatives by it",

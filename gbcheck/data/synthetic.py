@@ -24,7 +24,12 @@ def generate(task: Task, seed: int, *, weighted: bool = False, size: int = ROWS)
         classes = (odds.cumsum(axis=1) < rng.uniform(size=(size, 1))).sum(axis=1).clip(0, task.outputs - 1)
         labels = np.eye(task.outputs)[classes] if task.columns else classes
     elif task.columns:
-        labels = np.column_stack([_labels(task, signal, 1.0, rng) for signal in signals.T])
+        labels = np.column_stack(
+            [
+                _labels(part, signals[:, k], 1.0, rng)
+                for k, part in enumerate(task.parts or [task] * task.outputs)
+            ]
+        )
     else:
         spread = np.exp(0.9 * features[:, 3]) * 1.6 if task.outputs > 1 else 1.0
         labels = _labels(task, signals[:, 0], spread, rng)
@@ -62,7 +67,9 @@ def _labels(task: Task, signal: Floats, spread: float | Floats, rng: np.random.G
         case "positive":
             return np.ceil(positive) if task.low >= 1 else positive
         case "count":
-            return rng.poisson(2.0 * np.exp(0.7 * signal) * rng.gamma(8.0 / spread**4, spread**4 / 8.0, len(signal)))
+            return rng.poisson(
+                2.0 * np.exp(0.7 * signal) * rng.gamma(8.0 / spread**4, spread**4 / 8.0, len(signal))
+            )
         case "survival":
             return positive * np.where(rng.uniform(size=len(signal)) < 0.7, 1, -1)
         case "bounded":
@@ -80,5 +87,7 @@ def _censored(task: Task, latent: Floats, share: Floats) -> Floats:
     elif np.isfinite(task.low):
         labels = task.low * np.exp(0.5 * latent + 0.3) if task.link == "log" else task.low + latent + 0.6
     else:
-        labels = task.high + latent - 0.6 if task.link == "identity" else task.high * np.exp(0.5 * latent - 0.3)
+        labels = (
+            task.high + latent - 0.6 if task.link == "identity" else task.high * np.exp(0.5 * latent - 0.3)
+        )
     return labels.clip(task.low, task.high)

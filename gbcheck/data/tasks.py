@@ -10,7 +10,17 @@ import numpy as np
 from gbcheck.numerics.arrays import Floats
 
 Domain = Literal[
-    "real", "positive", "count", "bounded", "censored", "survival", "binary", "signs", "levels", "classes", "relevance"
+    "real",
+    "positive",
+    "count",
+    "bounded",
+    "censored",
+    "survival",
+    "binary",
+    "signs",
+    "levels",
+    "classes",
+    "relevance",
 ]
 Link = Literal["identity", "log", "other", "none"]
 
@@ -30,12 +40,16 @@ class Task:
     link: Link = "none"  # from a label to its best score; "none" where there is no such score
     outputs: int = 1
     columns: bool = False  # a label for each output
+    parts: tuple[Task, ...] = ()  # one for each column, where they differ
     grouped: bool = False
     location: int = 0  # of several outputs for one label, the one that follows it
     scale: float = 1.0  # of the generated labels
     low: float = -np.inf
     high: float = np.inf
-    curve: tuple[tuple[float, ...], tuple[float, ...]] = ((0.0,), (0.0,))  # labels and best scores, for "other"
+    curve: tuple[tuple[float, ...], tuple[float, ...]] = (
+        (0.0,),
+        (0.0,),
+    )  # labels and best scores, for "other"
     positive_scores: bool = False  # the loss is meant for scores above zero
     flag_weights: bool = False  # the weights carry a 0/1 flag, such as "the event was seen"
 
@@ -53,6 +67,8 @@ class Task:
 
     def centre(self, labels: Floats) -> Floats:
         """About the best score for each label."""
+        if self.parts and labels.shape[-1] == len(self.parts):
+            return np.stack([part.centre(labels[..., k]) for k, part in enumerate(self.parts)], axis=-1)
         size = np.abs(labels) if self.domain == "survival" else labels
         if self.link == "identity":
             return size

@@ -28,7 +28,11 @@ SPEC = Spec(
     start_name="baseline",
     cap_name=None,
     aliases=with_aliases(
-        "learning_rate eta", "l2_leaf_reg reg_lambda", "depth max_depth", "leaf_estimation_method", "random_strength"
+        "learning_rate eta",
+        "l2_leaf_reg reg_lambda",
+        "depth max_depth",
+        "leaf_estimation_method",
+        "random_strength",
     ),
     install="`pip install catboost`",
 )
@@ -116,7 +120,10 @@ def lines(recipe: Recipe) -> list[str]:
     is_spread = recipe.outputs > 1 and not recipe.columns
     label = f"np.column_stack([{recipe.label}] * {recipe.outputs})" if is_spread else recipe.label
     metric = "MAE" if recipe.outputs == 1 else "MultiRMSE"
-    extra = {"weight": "weight" if recipe.weighted else None, "baseline": recipes.start_array(recipe) if recipe.outputs == 1 else None}
+    extra = {
+        "weight": "weight" if recipe.weighted else None,
+        "baseline": recipes.start_array(recipe) if recipe.outputs == 1 else None,
+    }
     params = {"eval_metric": metric, "iterations": recipe.rounds, **recipe.params}
     return [
         "import catboost",
@@ -135,6 +142,11 @@ def _adapter(recipe: Recipe) -> list[str]:
         return recipes.function("Repaired", ["no_jit = True", *method], "class")
     labels = "[target]" if recipe.columns else "[target[0]]"
     weights = "np.array([weight])" if recipe.weighted else "None"
-    body = [f"grad, hess = derivatives(np.array({labels}), start + np.array([approx]), {weights})", "return -grad[0], -np.diag(hess[0])"]
+    body = [
+        f"grad, hess = derivatives(np.array({labels}), start + np.array([approx]), {weights})",
+        "return -grad[0], -np.diag(hess[0])",
+    ]
     method = recipes.function("calc_ders_multi(self, approx, target, weight)", body)
-    return recipes.function("Repaired(catboost.MultiTargetCustomObjective)", ["no_jit = True", *method], "class")
+    return recipes.function(
+        "Repaired(catboost.MultiTargetCustomObjective)", ["no_jit = True", *method], "class"
+    )

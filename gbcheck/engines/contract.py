@@ -68,7 +68,9 @@ class Recipe:
     weighted: bool = False
     grouped: bool = False
     columns: bool = False
-    weight_argument: str = ""  # how a scikit-learn objective takes weights: "", "positional" or "sample_weight"
+    weight_argument: str = (
+        ""  # how a scikit-learn objective takes weights: "", "positional" or "sample_weight"
+    )
 
 
 class Engine(Protocol):

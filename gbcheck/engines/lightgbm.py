@@ -54,11 +54,15 @@ def fit(request: FitRequest, derivatives: Derivatives) -> Floats:
         "seed": request.seed,
         **request.params,
     }
-    data = lightgbm.Dataset(request.features, np.zeros(rows), init_score=request.start.ravel("F"), params=params)
+    data = lightgbm.Dataset(
+        request.features, np.zeros(rows), init_score=request.start.ravel("F"), params=params
+    )
     booster = lightgbm.Booster(params, data)
     for _ in range(request.rounds):
         booster.update(fobj=lambda scores, _: _as_returned(derivatives(scores.reshape(rows, outputs))))
-    return request.start + np.reshape(booster.predict(request.features, raw_score=True, num_threads=1), (rows, outputs))
+    return request.start + np.reshape(
+        booster.predict(request.features, raw_score=True, num_threads=1), (rows, outputs)
+    )
 
 
 def _as_returned(pair: tuple[Any, Any]) -> tuple[Any, ...]:
@@ -69,7 +73,9 @@ def real_data(rows: Rows, outputs: int, features: Floats) -> Any:
     import lightgbm
 
     params = {"verbose": -1, "num_threads": 1}
-    data = lightgbm.Dataset(features, rows.labels, weight=rows.weights, group=rows.groups, params=params, free_raw_data=False)
+    data = lightgbm.Dataset(
+        features, rows.labels, weight=rows.weights, group=rows.groups, params=params, free_raw_data=False
+    )
     return data.construct()
 
 
@@ -87,9 +93,16 @@ def lines(recipe: Recipe) -> list[str]:
         extra = {"weight": weight, "group": "group" if recipe.grouped else None, "init_score": start}
         params = {"num_class": recipe.outputs} if recipe.outputs > 1 else {}
         if recipe.columns:
-            definition = [line.replace("data.get_label()", f"np.asarray({recipe.label})") for line in definition]
+            definition = [
+                line.replace("data.get_label()", f"np.asarray({recipe.label})") for line in definition
+            ]
         training = [
             f"data = lgb.Dataset(X, {'np.zeros(len(y))' if recipe.columns else recipe.label}{recipes.keywords(extra)})",
             f"model = lgb.train({{'objective': {name}, {repr(params | recipe.params)[1:]}, data, {recipe.rounds})",
         ]
-    return ["import lightgbm as lgb", *definition, *training, recipes.prediction(recipe, "model.predict(X, raw_score=True)")]
+    return [
+        "import lightgbm as lgb",
+        *definition,
+        *training,
+        recipes.prediction(recipe, "model.predict(X, raw_score=True)"),
+    ]

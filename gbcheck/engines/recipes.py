@@ -17,7 +17,9 @@ def derivative_lines(recipe: Recipe) -> list[str]:
             f"grad, hess = {name}(scores, data)",
         ][recipe.own_engine != "xgboost" :]
     elif recipe.interface == "sklearn":
-        extra = {"": "", "positional": ", weights", "sample_weight": ", sample_weight=weights"}[recipe.weight_argument]
+        extra = {"": "", "positional": ", weights", "sample_weight": ", sample_weight=weights"}[
+            recipe.weight_argument
+        ]
         body = [f"grad, hess = {name}(labels, scores{extra}{', group' * recipe.grouped})"]
     elif recipe.interface == "range":
         body = [f"grad, hess = -np.array({name}.calc_ders_range(scores, labels, weights)).T"]
@@ -28,7 +30,10 @@ def derivative_lines(recipe: Recipe) -> list[str]:
             "grad, hess = -np.array([p[0] for p in pairs]), -np.array([np.diag(p[1]) for p in pairs])",
         ]
     imports = ["from types import SimpleNamespace"] * (recipe.interface == "native")
-    return [*imports, *function("derivatives(labels, scores, weights)", [*body, *edit_lines(recipe, "scores")])]
+    return [
+        *imports,
+        *function("derivatives(labels, scores, weights)", [*body, *edit_lines(recipe, "scores")]),
+    ]
 
 
 def edit_lines(recipe: Recipe, scores: str) -> list[str]:
@@ -48,12 +53,19 @@ def native_objective(recipe: Recipe, engine: str, weights: str) -> tuple[list[st
             return [], recipe.objective
         body = [f"grad, hess = {recipe.objective}(preds, data)", *edit_lines(recipe, "preds")]
         return function("repaired(preds, data)", body), "repaired"
-    call = f"return derivatives(data.get_label(), preds.astype(float), {weights if recipe.weighted else None})"
+    call = (
+        f"return derivatives(data.get_label(), preds.astype(float), {weights if recipe.weighted else None})"
+    )
     return [*derivative_lines(recipe), *function("repaired(preds, data)", [call])], "repaired"
 
 
 def uses_wrapper(recipe: Recipe, engine: str) -> bool:
-    return recipe.interface == "sklearn" and recipe.own_engine == engine and recipe.outputs == 1 and not recipe.grouped
+    return (
+        recipe.interface == "sklearn"
+        and recipe.own_engine == engine
+        and recipe.outputs == 1
+        and not recipe.grouped
+    )
 
 
 def wrapper_objective(recipe: Recipe) -> tuple[list[str], str]:

@@ -19,7 +19,19 @@ from gbcheck.engines.contract import Derivatives, FitRequest
 from gbcheck.hints import ENGINE_TITLES
 from gbcheck.numerics.arrays import Floats
 
-_HIDDEN = {"pandas", "sklearn", "matplotlib", "pyarrow", "polars", "dask", "graphviz", "plotly", "IPython", "ipywidgets", "numba"}
+_HIDDEN = {
+    "pandas",
+    "sklearn",
+    "matplotlib",
+    "pyarrow",
+    "polars",
+    "dask",
+    "graphviz",
+    "plotly",
+    "IPython",
+    "ipywidgets",
+    "numba",
+}
 
 
 class EngineMissing(Exception):
@@ -47,7 +59,9 @@ class Trainer:
 
     def require(self, engine: str) -> None:
         if self.is_broken:
-            raise EngineMissing(f"{ENGINE_TITLES[engine]} was not tried, since an engine killed the training process")
+            raise EngineMissing(
+                f"{ENGINE_TITLES[engine]} was not tried, since an engine killed the training process"
+            )
         if engine not in self.versions:
             try:
                 self.pipe.send(engine)
@@ -55,7 +69,9 @@ class Trainer:
             except (EOFError, OSError):
                 self.is_broken, error = True, "importing it killed the process"
             if error:
-                raise EngineMissing(f"{ENGINE_TITLES[engine]} cannot be loaded ({error}). Install it with {BY_NAME[engine].SPEC.install}")
+                raise EngineMissing(
+                    f"{ENGINE_TITLES[engine]} cannot be loaded ({error}). Install it with {BY_NAME[engine].SPEC.install}"
+                )
             self.versions[engine] = version
 
     def fit(self, request: FitRequest, derivatives: Derivatives) -> Ending:

@@ -67,7 +67,9 @@ def lines(recipe: Recipe) -> list[str]:
     with_margin = recipes.keywords({"base_margin": margin})
     if recipes.uses_wrapper(recipe, "xgboost"):
         definition, name = recipes.wrapper_objective(recipe)
-        options = recipes.keywords({"n_estimators": recipe.rounds, **intercept, **recipes.literal(recipe.params)})
+        options = recipes.keywords(
+            {"n_estimators": recipe.rounds, **intercept, **recipes.literal(recipe.params)}
+        )
         training = [
             f"model = xgb.XGBRegressor(objective={name}{options})",
             f"model.fit(X, {recipe.label}{recipes.keywords({'sample_weight': weight})}{with_margin})",
@@ -77,10 +79,18 @@ def lines(recipe: Recipe) -> list[str]:
         definition, name = recipes.native_objective(recipe, "xgboost", "data.get_weight()")
         extra = {"weight": weight, "group": "group" if recipe.grouped else None, "base_margin": margin}
         outputs = {"num_class": recipe.outputs} if recipe.outputs > 1 and not recipe.columns else {}
-        params = ", ".join(f"{key!r}: {value}" for key, value in (intercept | recipes.literal(outputs | recipe.params)).items())
+        params = ", ".join(
+            f"{key!r}: {value}"
+            for key, value in (intercept | recipes.literal(outputs | recipe.params)).items()
+        )
         training = [
             f"data = xgb.DMatrix(X, {recipe.label}{recipes.keywords(extra)})",
             f"model = xgb.train({{{params}}}, data, {recipe.rounds}, obj={name})",
         ]
         raw = f"model.predict(xgb.DMatrix(X{with_margin}), output_margin=True)"
-    return ["import xgboost as xgb", *definition, *training, recipes.prediction(recipe, raw, adds_start=False)]
+    return [
+        "import xgboost as xgb",
+        *definition,
+        *training,
+        recipes.prediction(recipe, raw, adds_start=False),
+    ]

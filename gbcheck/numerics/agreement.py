@@ -47,7 +47,12 @@ class Agreement:
 
 
 def compare(
-    returned: Floats, measured: Slope, tolerance: Tolerance, *, factor: float | None = None, skip: Mask | None = None
+    returned: Floats,
+    measured: Slope,
+    tolerance: Tolerance,
+    *,
+    factor: float | None = None,
+    skip: Mask | None = None,
 ) -> Agreement:
     compared = measured.known & np.isfinite(returned)
     if skip is not None:

@@ -20,6 +20,7 @@ class Objective:
     pulse: Callable[[], None]
     needs_weights: bool = False
     fixed_rows: bool = False  # it holds per-row arrays of its own, so it only works on the whole table
+    label_copies: int = 0  # it takes one label, repeated in this many columns
     before_call: Callable[[], None] | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # the named numbers that it was seen to use
     constants: tuple[float, ...] = ()  # those, and the literals in its code
@@ -28,9 +29,17 @@ class Objective:
         return self.interface.read(self.run(self.prepare(scores, rows, real=real)), *scores.shape)
 
     def prepare(self, scores: Floats, rows: Rows, *, real: bool = False) -> Call:
-        if self.needs_weights and rows.weights is None:
-            rows = Rows(rows.labels, np.ones(len(rows)), rows.groups)
-        return self.interface.prepare(scores, rows, real)
+        return self.interface.prepare(scores, self.as_given(rows), real)
+
+    def as_given(self, rows: Rows) -> Rows:
+        """The rows as this objective, and its loss, must be given them."""
+        weights = np.ones(len(rows)) if self.needs_weights and rows.weights is None else rows.weights
+        is_repeated = self.label_copies and rows.labels.ndim == 1
+        return Rows(
+            np.tile(rows.labels[:, None], self.label_copies) if is_repeated else rows.labels,
+            weights,
+            rows.groups,
+        )
 
     def run(self, call: Call) -> Any:
         if self.before_call:
@@ -52,7 +61,9 @@ class Objective:
             if not splits or len(rows) < 2 or rows.groups is not None or self.fixed_rows:
                 return np.full(scores.shape, np.nan), np.full(scores.shape, np.nan)
         halves = (slice(len(rows) // 2), slice(len(rows) // 2, None))
-        grads, hessians = zip(*(self.tolerant(scores[h], rows.take(h), splits - 1) for h in halves), strict=True)
+        grads, hessians = zip(
+            *(self.tolerant(scores[h], rows.take(h), splits - 1) for h in halves), strict=True
+        )
         return np.concatenate(grads), np.concatenate(hessians)
 
     def gradient(self, scores: Floats, rows: Rows) -> Floats:

@@ -57,7 +57,11 @@ def hessian_cause(sample: Sample, truth: Slope) -> str:
             return f"it is the derivative with respect to the {thing}, {name}(score), not the raw score: the chain rule is missing"
     if _is_bernoulli_variance(sample):
         return "the raw score is used as a probability: engines pass raw scores, so apply sigmoid first"
-    return "it has the gradient's values" if _fits(sample, sample.hess, Slope(sample.grad, 0 * sample.grad)) else ""
+    return (
+        "it has the gradient's values"
+        if _fits(sample, sample.hess, Slope(sample.grad, 0 * sample.grad))
+        else ""
+    )
 
 
 def _is_bernoulli_variance(sample: Sample) -> bool:
@@ -68,7 +72,9 @@ def _is_bernoulli_variance(sample: Sample) -> bool:
 
 def with_labels(sample: Sample, labels: Floats, scores: Floats | None = None) -> tuple[Floats, Floats]:
     probe = sample.probe
-    return sample.objective.tolerant(probe.scores if scores is None else scores, replace(probe.rows, labels=labels))
+    return sample.objective.tolerant(
+        probe.scores if scores is None else scores, replace(probe.rows, labels=labels)
+    )
 
 
 def regions(probe: Probe) -> Iterator[tuple[str, Mask]]:
@@ -77,7 +83,9 @@ def regions(probe: Probe) -> Iterator[tuple[str, Mask]]:
     everywhere = np.ones(labels.shape, dtype=bool)
     splits: list[tuple[str, Mask]] = []
     if task.outputs > 1:
-        splits += [(f"for output {k}", everywhere & (np.arange(task.outputs) == k)) for k in range(task.outputs)]
+        splits += [
+            (f"for output {k}", everywhere & (np.arange(task.outputs) == k)) for k in range(task.outputs)
+        ]
     if task.domain == "classes" and not task.columns:
         own = labels == np.arange(task.outputs)
         splits += [("for the label's own class", own), ("for the classes other than the label", ~own)]
@@ -87,9 +95,16 @@ def regions(probe: Probe) -> Iterator[tuple[str, Mask]]:
         splits += [("for censored rows", labels < 0), ("for rows with an event", labels > 0)]
     if task.domain in ("censored", "count"):
         limit = np.isin(labels, (task.low, task.high)) if task.domain == "censored" else labels == 0
-        splits += [(f"for label {labels[limit][0]:g}", limit), ("for the other labels", ~limit)] if limit.any() else []
+        splits += (
+            [(f"for label {labels[limit][0]:g}", limit), ("for the other labels", ~limit)]
+            if limit.any()
+            else []
+        )
     if task.link != "none":
-        splits += [(f"when the prediction is {side} the label", sign * probe.offsets > 0) for side, sign in (("below", -1), ("above", 1))]
+        splits += [
+            (f"when the prediction is {side} the label", sign * probe.offsets > 0)
+            for side, sign in (("below", -1), ("above", 1))
+        ]
     yield from splits
 
 
@@ -98,7 +113,9 @@ def where(probe: Probe, bad: Mask, among: Mask) -> str:
     good = among & ~bad
     if good.sum() <= 0.1 * among.sum():
         return ""
-    enclosing = [(text, part) for text, part in regions(probe) if not (bad & ~part).any() and (among & ~part).any()]
+    enclosing = [
+        (text, part) for text, part in regions(probe) if not (bad & ~part).any() and (among & ~part).any()
+    ]
     for text, part in enclosing:
         if (good & part).sum() <= 0.15 * (among & part).sum():
             return f"only {text}"

@@ -15,7 +15,14 @@ from gbcheck.findings import Unavailable
 from gbcheck.numerics.arrays import Floats, single
 from gbcheck.objective.canonical import Objective
 from gbcheck.objective.faults import BadReturn, CallFault, Raised
-from gbcheck.objective.interfaces import CatBoostMulti, CatBoostRange, Interface, Native, interfaces_for, require_arguments
+from gbcheck.objective.interfaces import (
+    CatBoostMulti,
+    CatBoostRange,
+    Interface,
+    Native,
+    interfaces_for,
+    require_arguments,
+)
 from gbcheck.objective.subject import Subject
 from gbcheck.objective.tracing import Trace, traced
 
@@ -49,7 +56,9 @@ class _Search:
         found = None
         for shape in self._shapes():
             for interfaces in ways:
-                calls = [self.attempt(interface, shape) for interface in interfaces if _allows(interface, shape)]
+                calls = [
+                    self.attempt(interface, shape) for interface in interfaces if _allows(interface, shape)
+                ]
                 working = [call for call in calls if call and not call.fault]
                 # One that needs no weights shows whose convention for "no weights" was meant.
                 working = [call for call in working if not call.objective.needs_weights] or working
@@ -64,7 +73,9 @@ class _Search:
         call = self._once(interface, shape, whole, weighted=False)
         if "group" in interface.asked and not shape.grouped and not whole:
             grouped = self.attempt(interface, replace(shape, grouped=True))
-            if call.fault or (grouped and not grouped.fault and self.subject.hints.wired <= self.subject.hints.grouped):
+            if call.fault or (
+                grouped and not grouped.fault and self.subject.hints.wired <= self.subject.hints.grouped
+            ):
                 return grouped
         if call.fault and interface.takes_weights:
             weighted = self._once(interface, call.shape, whole, weighted=True)
@@ -92,7 +103,12 @@ class _Search:
 
     def _ignores_scores(self, call: FirstCall) -> bool:
         low, high = (call.objective.gradient(call.scores + shift, call.rows) for shift in (-9.0, 9.0))
-        return bool(np.allclose(low, high, rtol=1e-6, atol=0)) and call.shape.outputs == 1 and not call.shape.grouped and bool(np.allclose(low, call.objective.gradient(call.scores[::-1], call.rows)))
+        return (
+            bool(np.allclose(low, high, rtol=1e-6, atol=0))
+            and call.shape.outputs == 1
+            and not call.shape.grouped
+            and bool(np.allclose(low, call.objective.gradient(call.scores[::-1], call.rows)))
+        )
 
     def _shapes(self) -> Iterator[Task]:
         hints = self.subject.hints
@@ -100,7 +116,12 @@ class _Search:
         for outputs in self._output_counts():
             kinds = [Task("binary"), Task("positive"), Task("bounded", low=0.1, high=0.9), Task("signs")]
             if outputs > 1:
-                kinds = [Task("classes"), Task("binary", columns=True), *kinds[1:3], Task("positive", columns=True)]
+                kinds = [
+                    Task("classes"),
+                    Task("binary", columns=True),
+                    *kinds[1:3],
+                    Task("positive", columns=True),
+                ]
                 wants_columns = self.task == "multi-output" or hints.estimator == "regressor"
                 if self.table:
                     kinds = [kind for kind in kinds if kind.columns == (self.table.rows.labels.ndim > 1)]
@@ -130,7 +151,9 @@ class _Search:
         yield from (count for count in dict.fromkeys(counts) if 2 <= count <= 200)
 
 
-def first_call(subject: Subject, table: Table | None, task: str | None, forced: str | None, real_data: RealData) -> FirstCall:
+def first_call(
+    subject: Subject, table: Table | None, task: str | None, forced: str | None, real_data: RealData
+) -> FirstCall:
     """The first way that works, or else the failure that got furthest, with its `fault` set."""
     ways = interfaces_for(subject.target, subject.hints, forced)
     if not subject.hints.wired:
@@ -175,7 +198,12 @@ def _depth(call: FirstCall) -> tuple[int, ...]:
 
 def _holds_rows(search: _Search, ways: list[list[Interface]], table: Table) -> bool:
     for interfaces in ways:
-        search._once(interfaces[0], Task("positive", outputs=1 + isinstance(interfaces[0], CatBoostMulti)), None, weighted=False)
+        search._once(
+            interfaces[0],
+            Task("positive", outputs=1 + isinstance(interfaces[0], CatBoostMulti)),
+            None,
+            weighted=False,
+        )
     reads_features = any("features" in interfaces[0].asked for interfaces in ways)
     return not reads_features and len(table.rows) in search.trace.lengths.values()
 
@@ -186,7 +214,11 @@ def _on_whole_table(search: _Search, ways: list[list[Interface]]) -> FirstCall |
     for outputs in search._output_counts():
         shape = Task("real", outputs=outputs, columns=rows.labels.ndim > 1, grouped=rows.groups is not None)
         for interfaces in ways:
-            calls = [search.attempt(interface, shape, rows) for interface in interfaces if _allows(interface, shape)]
+            calls = [
+                search.attempt(interface, shape, rows)
+                for interface in interfaces
+                if _allows(interface, shape)
+            ]
             if working := [call for call in calls if call and not call.fault]:
                 return replace(working[0], others=[call.objective.interface for call in working[1:]])
     return None
@@ -202,7 +234,9 @@ def _with_real_data(search: _Search, ways: list[list[Interface]], real_data: Rea
         raise Unavailable("the features of its training data. Give them with --data FILE --target COLUMN")
     features = search.table.features if reads_features and search.table else None
     for native in natives:
-        native.real_data = lambda rows, outputs, engine=native.engine: real_data(engine, rows, outputs, features)  # type: ignore[misc]
+        native.real_data = lambda rows, outputs, engine=native.engine: real_data(
+            engine, rows, outputs, features
+        )  # type: ignore[misc]
     search.failures = [call for call in search.failures if not isinstance(call.objective.interface, Native)]
     ways = [list(natives)]
     return _on_whole_table(search, ways) if reads_features else search.over(ways)
@@ -220,11 +254,19 @@ def _refuse_if_not_its_fault(search: _Search, worst: FirstCall) -> None:
         raise Unavailable(f"the attribute `{error.name}`, which is set while the script runs")
     if "start" in interface.asked and search.subject.hints.sets_start:
         raise Unavailable("the start scores of its training data")
-    empty = [name for name, value in search.trace.values.items() if value is None and name in search.subject.attributes]
+    empty = [
+        name
+        for name, value in search.trace.values.items()
+        if value is None and name in search.subject.attributes
+    ]
     if empty and isinstance(error, TypeError | AttributeError):
         raise Unavailable(f"the attribute `{empty[0]}`, which is set while the script runs")
     sizes = {name: size for name, size in search.trace.lengths.items() if size > 30}
-    sizes |= {f"{size:g} rows at a time": 10 * int(size) for size in search.trace.constants if size % 1 == 0 and 2 <= size <= 500}
+    sizes |= {
+        f"{size:g} rows at a time": 10 * int(size)
+        for size in search.trace.constants
+        if size % 1 == 0 and 2 <= size <= 500
+    }
     for name, size in sizes.items():
         rows = synthetic.generate(worst.shape, 0, size=size).rows
         if not search._once(interface, worst.shape, rows, weighted=worst.objective.needs_weights).fault:

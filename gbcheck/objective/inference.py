@@ -18,7 +18,18 @@ from gbcheck.objective.probes import couples_rows
 _HALF_GRID = np.array([0.07, 0.31, 0.62, 1.17, 1.83, 2.9, 4.4, 6.7, 10.3, 16.1, 29.0])
 _GRID = np.concatenate([-_HALF_GRID[::-1], _HALF_GRID])
 _LABELS = (-3.3, -1.0, -0.4, 0.0, 0.1, 0.5, 0.9, 1.0, 1.6, 2.0, 2.6, 3.0, 4.0, 4.7, 8.0, 13.0)
-_EVENT_WORDS = {"event", "events", "censored", "uncensored", "censor", "cens", "status", "died", "dead", "flag"}
+_EVENT_WORDS = {
+    "event",
+    "events",
+    "censored",
+    "uncensored",
+    "censor",
+    "cens",
+    "status",
+    "died",
+    "dead",
+    "flag",
+}
 _BESIDE = np.array([-0.6, -0.02, 0.02, 0.6])
 
 FORCED: dict[str, Task] = {
@@ -54,7 +65,10 @@ class Profile:
         keep = np.isfinite(self.grad) & (np.abs(self.grad) > 1e-9 * self.size)
         scores, grad = self.scores[keep], self.grad[keep]
         return [
-            (float(scores[i] + (scores[i + 1] - scores[i]) * grad[i] / (grad[i] - grad[i + 1])), bool(grad[i] < 0))
+            (
+                float(scores[i] + (scores[i + 1] - scores[i]) * grad[i] / (grad[i] - grad[i + 1])),
+                bool(grad[i] < 0),
+            )
             for i in np.flatnonzero(grad[:-1] * grad[1:] < 0)
         ]
 
@@ -95,8 +109,14 @@ class Profile:
 
 
 def infer_task(first: FirstCall, hints: Hints, forced: str | None) -> Task:
-    shape = first.shape
     objective = first.objective
+    if first.shape.columns and _has_one_label(first):
+        objective.label_copies = first.shape.outputs
+        first.shape, first.rows = (
+            replace(first.shape, columns=False),
+            replace(first.rows, labels=first.rows.labels[:, 0]),
+        )
+    shape = first.shape
     task = _inferred(first, hints)
     if forced in FORCED and task.name != forced:
         keeps_link = forced in ("positive", "count") and task.link != "none"
@@ -118,21 +138,57 @@ def _inferred(first: FirstCall, hints: Hints) -> Task:
     coupled = couples_rows(objective, first.scores, first.rows)
     if coupled and (task := _shift_invariant(objective, shape)):
         return task
+    words = first.trace.words
     if shape.outputs == 1 or shape.columns:
-        if _is_signs(objective, shape):
-            return Task("signs")
-        if hints.estimator == "classifier" or _is_binary(objective, shape):
-            return Task("binary")
-    tasks = [replace(_scanned(objective, shape, k, first.trace.words), location=k) for k in range(1 if shape.columns else min(shape.outputs, 4))]
-    task = min(tasks, key=lambda task: ("identity", "log", "other", "none").index(task.link))
+        parts = [_of_one_output(objective, shape, k, hints, words) for k in range(min(shape.outputs, 12))]
+        differ = len({(part.domain, part.link) for part in parts}) > 1 and len(parts) == shape.outputs
+        task = replace(_best_located(parts), parts=tuple(parts)) if differ else parts[0]
+    else:
+        task = _best_located(
+            [replace(_scanned(objective, shape, k, words), location=k) for k in range(min(shape.outputs, 4))]
+        )
+    if task.is_binary:
+        return task
     if coupled and task.link in ("other", "none"):
-        return Task("real", "identity") if _is_finite(objective, replace(shape, domain="real")) else Task("positive")
+        return (
+            Task("real", "identity")
+            if _is_finite(objective, replace(shape, domain="real"))
+            else Task("positive")
+        )
     return task
 
 
-def profiles(objective: Objective, shape: Task, labels: tuple[float, ...], output: int = 0) -> dict[float, Profile]:
+def _best_located(tasks: list[Task]) -> Task:
+    return min(tasks, key=lambda task: ("identity", "log", "other", "none").index(task.link))
+
+
+def _of_one_output(objective: Objective, shape: Task, output: int, hints: Hints, words: set[str]) -> Task:
+    if _is_signs(objective, shape, output):
+        return Task("signs")
+    if hints.estimator == "classifier" or _is_binary(objective, shape, output):
+        return Task("binary")
+    return _scanned(objective, shape, output, words)
+
+
+def _has_one_label(first: FirstCall) -> bool:
+    """XGBoost and CatBoost take the number of outputs from the labels, so people repeat a label to get more."""
+    rows = first.rows
+    changed = rows.labels.copy()
+    changed[:, 1:] = np.roll(changed[:, 1:], 1, axis=0)
+    before, after = (
+        first.objective.gradient(first.scores, part) for part in (rows, replace(rows, labels=changed))
+    )
+    return bool(np.array_equal(before, after))
+
+
+def profiles(
+    objective: Objective, shape: Task, labels: tuple[float, ...], output: int = 0
+) -> dict[float, Profile]:
     labels = tuple(single(np.array(labels)))
-    grids = [np.sort([*_GRID, *(y + _BESIDE), y - 9, y + 9, *(np.log(y if y > 0 else 1) + _BESIDE)]) for y in labels]
+    grids = [
+        np.sort([*_GRID, *(y + _BESIDE), y - 9, y + 9, *(np.log(y if y > 0 else 1) + _BESIDE)])
+        for y in labels
+    ]
     column, targets = np.concatenate(grids), np.repeat(labels, len(grids[0]))
     scores = np.zeros((len(column), shape.outputs))
     scores[:, slice(None) if shape.columns else [output]] = column[:, None]
@@ -141,26 +197,32 @@ def profiles(objective: Objective, shape: Task, labels: tuple[float, ...], outpu
     return {round(y, 5): Profile(y, grid, row) for y, grid, row in zip(labels, grids, grad, strict=True)}
 
 
-def _is_binary(objective: Objective, shape: Task) -> bool:
+def _is_binary(objective: Objective, shape: Task, output: int) -> bool:
     """Labels 0 and 1 pull in opposite directions over a wide middle range, which no regression does."""
-    zero, one = profiles(objective, shape, (0.0, 1.0)).values()
-    signs = [np.sign(p.grad[(np.abs(p.scores) < 0.95) | (np.abs(p.scores - 1.02) < 0.2) & (p.grad != 0)]) for p in (zero, one)]
+    zero, one = profiles(objective, shape, (0.0, 1.0), output).values()
+    signs = [
+        np.sign(p.grad[(np.abs(p.scores) < 0.95) | (np.abs(p.scores - 1.02) < 0.2) & (p.grad != 0)])
+        for p in (zero, one)
+    ]
     if all(len(set(sign)) == 1 and sign[0] != 0 for sign in signs):
-        far = profiles(objective, shape, (2.6, 4.7))
+        far = profiles(objective, shape, (2.6, 4.7), output)
         follows = all(p.root is not None and abs(p.root - p.label) < 0.5 * p.label for p in far.values())
         return not follows and (signs[0][0] != signs[1][0] or bool(zero.fades and one.fades))
     return False
 
 
-def _is_signs(objective: Objective, shape: Task) -> bool:
-    minus, zero, one = profiles(objective, shape, (-1.0, 0.0, 1.0)).values()
+def _is_signs(objective: Objective, shape: Task, output: int) -> bool:
+    minus, zero, one = profiles(objective, shape, (-1.0, 0.0, 1.0), output).values()
     return not np.nan_to_num(zero.grad).any() and np.isfinite(zero.at(0.1)) and minus.fades * one.fades == -1
 
 
 def _scanned(objective: Objective, shape: Task, output: int, words: set[str]) -> Task:
     own = [c for c in objective.constants if 0.01 <= abs(c) <= 1e5][-8:]
     scan = profiles(objective, shape, tuple(sorted({*_LABELS, *(round(c, 5) for c in own)})), output)
-    rooted = {y: root for y, profile in scan.items() if (root := profile.root) is not None}
+    clipped = _clipped(scan)
+    rooted = {
+        y: root for y, profile in scan.items() if (root := profile.root) is not None and y not in clipped
+    }
     link = _link(rooted)
     if link == "none":
         return _without_minimum(objective, shape, scan)
@@ -184,7 +246,9 @@ def _scanned(objective: Objective, shape: Task, output: int, words: set[str]) ->
         whole = all(y % 1 == 0 for y in rooted) or _only_whole_part_counts(scan)
         low, high = min(rooted), max(rooted)
         if whole:
-            levels = [y for y, p in scan.items() if y % 1 == 0 and 0 <= y <= high + 1 and (y in rooted or p.fades)]
+            levels = [
+                y for y, p in scan.items() if y % 1 == 0 and 0 <= y <= high + 1 and (y in rooted or p.fades)
+            ]
             return replace(task, domain="levels", low=min(levels), high=max(levels))
         return replace(task, domain="bounded", low=low, high=high)
     has_poles = link == "identity" or not np.isfinite(scan[2.6].at(-1.17)) or len(scan[2.6].roots) > 1
@@ -192,6 +256,16 @@ def _scanned(objective: Objective, shape: Task, output: int, words: set[str]) ->
     if 0.0 in fading and not task.positive_scores:
         return replace(task, domain="count")
     return replace(task, low=1.0 if min(positive) > 1 else 0.0)
+
+
+def _clipped(scan: dict[float, Profile]) -> set[float]:
+    """The labels at either end that the objective clips to one value."""
+    on_grid = {y: profile.grad[np.isin(profile.scores, _GRID)][: len(_GRID)] for y, profile in scan.items()}
+    runs = [
+        {y for y in scan if np.allclose(on_grid[y], on_grid[end], rtol=1e-6, atol=0)}
+        for end in (min(scan), max(scan))
+    ]
+    return {y for run in runs if len(run) > 1 and np.ptp(on_grid[min(run)]) > 0 for y in run if abs(y) < 29}
 
 
 def _link(rooted: dict[float, float]) -> Link:
@@ -202,7 +276,11 @@ def _link(rooted: dict[float, float]) -> Link:
     links: dict[Link, Floats] = {"identity": labels, "log": np.log(labels)}
     for link, centres in links.items():
         shift = np.median(roots - centres)
-        if abs(shift) < 0.6 and (np.abs(roots - centres - shift) < 0.15).mean() > 0.7 and np.ptp(labels) > 1.5:
+        if (
+            abs(shift) < 0.6
+            and (np.abs(roots - centres - shift) < 0.15).mean() > 0.7
+            and np.ptp(labels) > 1.5
+        ):
             return link
     return "other"
 
@@ -216,7 +294,10 @@ def _takes_negatives(scan: dict[float, Profile], rooted: dict[float, float]) -> 
 
 
 def _only_whole_part_counts(scan: dict[float, Profile]) -> bool:
-    return bool(np.isclose(scan[2.0].at(0.31), scan[2.6].at(0.31)) and np.isclose(scan[1.0].at(0.31), scan[1.6].at(0.31)))
+    return bool(
+        np.isclose(scan[2.0].at(0.31), scan[2.6].at(0.31))
+        and np.isclose(scan[1.0].at(0.31), scan[1.6].at(0.31))
+    )
 
 
 def _without_minimum(objective: Objective, shape: Task, scan: dict[float, Profile]) -> Task:
@@ -225,10 +306,16 @@ def _without_minimum(objective: Objective, shape: Task, scan: dict[float, Profil
     domain: Domain = "positive"
     if not np.isfinite(scan[1.0].grad).any():
         domain = shape.domain
-    elif max(left, right) < 20 * (middle + abs(scan[1.0].at(-4.4))) and _is_finite(objective, replace(shape, domain="real")):
+    elif max(left, right) < 20 * (middle + abs(scan[1.0].at(-4.4))) and _is_finite(
+        objective, replace(shape, domain="real")
+    ):
         is_step = len(np.unique(np.round(np.abs(scan[2.6].grad), 9))) <= 3 and np.ptp(scan[2.6].grad) > 0
         domain = "real" if is_step or right > 2.5 * middle or scan[2.6].turns_at(2.6) else "binary"
-    return replace(shape, domain=domain, link="identity" if domain == "real" else "log" if domain == "positive" else "none")
+    return replace(
+        shape,
+        domain=domain,
+        link="identity" if domain == "real" else "log" if domain == "positive" else "none",
+    )
 
 
 def _is_finite(objective: Objective, task: Task) -> bool:
@@ -248,8 +335,14 @@ def _takes_classes(objective: Objective, shape: Task) -> bool:
         grad = objective.gradient(scores, Rows(np.eye(shape.outputs)[classes]))
         return bool(np.abs(grad.sum(axis=1)).max() < 1e-5 * np.abs(grad).max())
     groups = synthetic.group_sizes(size) if shape.grouped else None
-    whole, low, high = (objective.gradient(scores, Rows(classes + part, None, groups)) for part in (0.0, 0.1, 0.45))
-    return bool(np.isfinite(whole).any() and np.allclose(low, high, equal_nan=True)) or shape.domain == "classes" and _peaks_at_label(whole, classes)
+    whole, low, high = (
+        objective.gradient(scores, Rows(classes + part, None, groups)) for part in (0.0, 0.1, 0.45)
+    )
+    return (
+        bool(np.isfinite(whole).any() and np.allclose(low, high, equal_nan=True))
+        or shape.domain == "classes"
+        and _peaks_at_label(whole, classes)
+    )
 
 
 def _peaks_at_label(grad: Floats, classes: np.ndarray) -> bool:
@@ -274,7 +367,9 @@ def _shift_invariant(objective: Objective, shape: Task) -> Task | None:
     signed = rng.uniform(0.6, 4, 41) * rng.choice([-1, 1], 41)
 
     def grad(labels: Floats, shift: float = 0.0) -> Floats:
-        return objective.gradient(scores + shift, Rows(np.tile(labels[:, None], shape.outputs) if shape.columns else labels))
+        return objective.gradient(
+            scores + shift, Rows(np.tile(labels[:, None], shape.outputs) if shape.columns else labels)
+        )
 
     def same(one: Floats, other: Floats) -> bool:
         return bool(np.allclose(one, other, rtol=1e-5, atol=1e-9))

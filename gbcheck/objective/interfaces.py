@@ -76,7 +76,9 @@ class Native(Interface):
 
     def prepare(self, scores: Floats, rows: Rows, real: bool) -> Call:
         data, preds = self.data(rows, scores.shape[1], real), self.scores_argument(scores, real)
-        lasting = {"labels": data.get_label(), "weights": data.get_weight()} if self.engine == "lightgbm" else {}
+        lasting = (
+            {"labels": data.get_label(), "weights": data.get_weight()} if self.engine == "lightgbm" else {}
+        )
         # XGBoost 3.2 to 3.4 pass the round's number first to a subclass of their `Objective`.
         numbered = any(base.__module__ == "xgboost.objective" for base in type(self.target).__mro__)
         return Call(lambda: self.target(*[0][:numbered], preds, data), lasting, preds)
@@ -112,7 +114,11 @@ class CatBoostRange(Interface):
     def prepare(self, scores: Floats, rows: Rows, real: bool) -> Call:
         labels, weights = _column(rows.labels, real), _column(rows.weights, real)
         approxes = scores[:, 0].copy()
-        return Call(lambda: self.target.calc_ders_range(approxes, labels, weights), {"labels": labels, "weights": weights}, approxes)
+        return Call(
+            lambda: self.target.calc_ders_range(approxes, labels, weights),
+            {"labels": labels, "weights": weights},
+            approxes,
+        )
 
     def read(self, returned: Any, rows: int, outputs: int) -> tuple[Floats, Floats]:
         return returns.read_catboost_range(returned, rows)
@@ -145,11 +151,15 @@ def interfaces_for(target: Any, hints: Hints, forced: str | None) -> list[list[I
     methods = [name for name in ("calc_ders_range", "calc_ders_multi") if hasattr(target, name)]
     if forced == "catboost" and not methods:
         raise UsageError("--interface catboost needs an object with `calc_ders_range` or `calc_ders_multi`")
-    if methods and (forced == "catboost" or not (callable(target) and (forced or "catboost" not in hints.engines))):
+    if methods and (
+        forced == "catboost" or not (callable(target) and (forced or "catboost" not in hints.engines))
+    ):
         kinds = [CatBoostRange if name.endswith("range") else CatBoostMulti for name in methods]
         return [[kind(target, "catboost")] for kind in kinds[:: -1 if (hints.outputs or 1) > 1 else 1]]
     if not callable(target):
-        raise UsageError(f"a {type(target).__name__} is not an objective: it cannot be called and has no `calc_ders_range`")
+        raise UsageError(
+            f"a {type(target).__name__} is not an objective: it cannot be called and has no `calc_ders_range`"
+        )
     engines = [engine for engine in hints.engines if engine in STAND_INS] or list(STAND_INS)
     if forced in STAND_INS:
         return [[Native(target, str(forced))]]
@@ -194,5 +204,9 @@ def require_arguments(interface: Interface) -> None:
         if parameter.default is parameter.empty and parameter.kind.name[:3] != "VAR" and index >= given
     ]
     unset = [name for name in unset if name != "sample_weight"]
-    if unset and isinstance(interface, Native | Sklearn) and "iteration" not in positional_names(interface.target)[:1]:
+    if (
+        unset
+        and isinstance(interface, Native | Sklearn)
+        and "iteration" not in positional_names(interface.target)[:1]
+    ):
         raise Unavailable(f"a value for `{unset[0]}`, which the file never gives")

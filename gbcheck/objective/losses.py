@@ -18,8 +18,25 @@ from gbcheck.objective.interfaces import Native, parameters_of, positional_names
 from gbcheck.objective.probes import Probe
 from gbcheck.objective.stand_ins import STAND_INS
 
-TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {"": lambda scores: scores, "sigmoid": sigmoid, "exp": np.exp, "softmax": softmax}
-_MAXIMISED = {"loglik", "likelihood", "ll", "gain", "utility", "profit", "sharpe", "corr", "correlation", "pearson", "r2"}
+TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
+    "": lambda scores: scores,
+    "sigmoid": sigmoid,
+    "exp": np.exp,
+    "softmax": softmax,
+}
+_MAXIMISED = {
+    "loglik",
+    "likelihood",
+    "ll",
+    "gain",
+    "utility",
+    "profit",
+    "sharpe",
+    "corr",
+    "correlation",
+    "pearson",
+    "r2",
+}
 _NEGATED = {"neg", "negative", "minus", "loss", "nll"}
 _ENTRIES_MEASURED = 96
 
@@ -57,23 +74,35 @@ class Loss:
     def slope(self, probe: Probe, entries: Mask, ladder: Floats = SHORT_LADDER) -> Slope:
         """Its derivative in at least `entries`. A loss for each row gives all of them at once."""
         if self.is_per_row(probe):
-            return probe.measure(lambda scores: np.broadcast_to(self(scores, probe.rows), (len(scores), 1)), LADDER)
+            return probe.measure(
+                lambda scores: np.broadcast_to(self(scores, probe.rows), (len(scores), 1)), LADDER
+            )
         return probe.measure_total(lambda scores: self(scores, probe.rows).sum(), entries, ladder)
 
     @functools.cached_property
     def weight_parameter(self) -> Any:
         extra = parameters_of(self.function)[2:] if self.style.endswith("first") else []
-        return next((p for p in extra if names.role(p.name) == "weight" and p.name not in self.keywords and not isinstance(p.default, int | float)), None)
+        return next(
+            (
+                p
+                for p in extra
+                if names.role(p.name) == "weight"
+                and p.name not in self.keywords
+                and not isinstance(p.default, int | float)
+            ),
+            None,
+        )
 
     def _value(self, scores: Floats, rows: Rows) -> Any:
         interface = self.objective.interface
+        rows = self.objective.as_given(rows)
         preds, labels = interface.scores_argument(scores, False), rows.labels.copy()
-        if self.objective.needs_weights and rows.weights is None:
-            rows = Rows(rows.labels, np.ones(len(rows)), rows.groups)
         weights = None if rows.weights is None else rows.weights.copy()
         if self.style == "catboost":
             targets = tuple(labels.T) if labels.ndim > 1 else labels
-            total = self.function.get_final_error(*self.function.evaluate(tuple(scores.T.copy()), targets, weights))
+            total = self.function.get_final_error(
+                *self.function.evaluate(tuple(scores.T.copy()), targets, weights)
+            )
             return -total if self.function.is_max_optimal() else total
         keywords = dict(self.keywords)
         if parameter := self.weight_parameter:
@@ -104,12 +133,20 @@ class Loss:
         return np.negative(returned) if words & _MAXIMISED and not words & _NEGATED else returned
 
 
-def readings(function: Any, name: str, objective: Objective, probe: Probe, *, own_arguments: bool) -> Iterator[Loss]:
+def readings(
+    function: Any, name: str, objective: Objective, probe: Probe, *, own_arguments: bool
+) -> Iterator[Loss]:
     """Each reading that gives finite values, the plainest first."""
     is_metric_class = hasattr(function, "evaluate") and hasattr(function, "get_final_error")
     styles = ["catboost"] if is_metric_class else _styles(function, objective)
     task = probe.task
-    link = "softmax" if task.domain == "classes" else "sigmoid" if task.is_binary or task.domain == "bounded" else "exp"
+    link = (
+        "softmax"
+        if task.domain == "classes"
+        else "sigmoid"
+        if task.is_binary or task.domain == "bounded"
+        else "exp"
+    )
     transforms = [""] if task.link == "identity" else ["", link, *["sigmoid"][: link == "softmax"]]
     for style in styles:
         choices = [{}] if is_metric_class else _keyword_choices(function, style, objective, own_arguments)
@@ -132,7 +169,9 @@ def _styles(function: Any, objective: Objective) -> list[str]:
     own = dict(zip(positional_names(objective.interface.target), ("label", "score"), strict=False))
     is_wrapper = objective.interface.name == "sklearn"
     roles = [names.role(name) or (own.get(name) if is_wrapper else None) for name in positional[:2]]
-    if len(positional) == 1 or (positional and names.is_residual(positional[0]) and not {"label", "dataset"} & set(roles)):
+    if len(positional) == 1 or (
+        positional and names.is_residual(positional[0]) and not {"label", "dataset"} & set(roles)
+    ):
         return ["residual", "error", "dataset"]
     first, second = [*roles, None, None][:2]
     if first == second or not {first, second} & {"label", "score"}:
@@ -140,12 +179,22 @@ def _styles(function: Any, objective: Objective) -> list[str]:
     return ["labels-first"] if first == "label" or second == "score" else ["dataset", "scores-first"]
 
 
-def _keyword_choices(function: Any, style: str, objective: Objective, own_arguments: bool) -> list[dict[str, Any]]:
+def _keyword_choices(
+    function: Any, style: str, objective: Objective, own_arguments: bool
+) -> list[dict[str, Any]]:
     """The loss with the objective's settings of the same name, then with its own defaults."""
-    extra = [p for p in parameters_of(function)[1 if style in ("residual", "error") else 2 :] if p.kind.name[:3] != "VAR"]
+    extra = [
+        p
+        for p in parameters_of(function)[1 if style in ("residual", "error") else 2 :]
+        if p.kind.name[:3] != "VAR"
+    ]
     settings = {name.lower().lstrip("_"): value for name, value in objective.settings.items()}
     shared = {p.name: settings[p.name.lower()] for p in extra if p.name.lower() in settings}
-    required = [p.name for p in extra if p.default is p.empty and names.role(p.name) != "weight" and "group" not in p.name]
+    required = [
+        p.name
+        for p in extra
+        if p.default is p.empty and names.role(p.name) != "weight" and "group" not in p.name
+    ]
     if own_arguments and not required:
         return [{}]
     unset = [name for name in required if name not in shared]

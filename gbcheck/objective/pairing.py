@@ -22,9 +22,36 @@ from gbcheck.objective.subject import LossCandidate, Subject
 from gbcheck.objective.tracing import Trace, traced
 
 _MOST_CANDIDATES = 8
-_STOCK_WORDS = {"mae", "mse", "rmse", "mape", "smape", "rmsle", "msle", "r2", "wape", "wmape", "wmae", "rmspe", "mase"}
+_STOCK_WORDS = {
+    "mae",
+    "mse",
+    "rmse",
+    "mape",
+    "smape",
+    "rmsle",
+    "msle",
+    "r2",
+    "wape",
+    "wmape",
+    "wmae",
+    "rmspe",
+    "mase",
+}
 _SYNONYMS = (
-    {"logistic", "logloss", "logreg", "bce", "log", "ce", "cross", "entropy", "binary", "softmax", "mlogloss", "xent"},
+    {
+        "logistic",
+        "logloss",
+        "logreg",
+        "bce",
+        "log",
+        "ce",
+        "cross",
+        "entropy",
+        "binary",
+        "softmax",
+        "mlogloss",
+        "xent",
+    },
     {"mse", "rmse", "squared", "square", "l2"},
     {"mae", "l1", "absolute", "abs"},
     {"quantile", "pinball"},
@@ -72,7 +99,9 @@ def held_against(sample: Sample, loss: Loss, count: int = 96) -> Match:
     if doubtful.any() and not loss.is_per_row(probe):
         doubtful &= np.cumsum(doubtful).reshape(doubtful.shape) <= count // 2
         finer = loss.slope(probe, doubtful, LADDER)
-        slope = Slope(np.where(doubtful, finer.value, slope.value), np.where(doubtful, finer.error, slope.error))
+        slope = Slope(
+            np.where(doubtful, finer.value, slope.value), np.where(doubtful, finer.error, slope.error)
+        )
         agreement = agreement_with(sample, slope)
     return Match(loss.name, loss, slope, agreement, sample)
 
@@ -86,21 +115,30 @@ def _beyond_a_clamp(sample: Sample, slope: Slope) -> Mask:
     probe = sample.probe
     is_right_side = probe.task.is_binary & ((probe.labels > 0) == (probe.scores > 0))
     tiny = np.abs(sample.grad) < 0.05 * typical(sample.grad)
-    flat_loss = slope.flat & np.where(is_right_side, tiny, ~probe.near | sample.curvature.flat & probe.task.positive_scores)
+    flat_loss = slope.flat & np.where(
+        is_right_side, tiny, ~probe.near | sample.curvature.flat & probe.task.positive_scores
+    )
     capped = sample.curvature.flat & ~probe.near & (sample.grad * slope.value > 0)
     sizes = np.abs(slope.value / sample.grad)[capped]
     # A wrong constant in a linear tail is off by one or two fixed ratios; a cap by a different one on each row.
-    is_cap = len(np.unique(np.round(np.log(sizes), 2))) > min(2, len(sizes) - 1) and not (sample.curvature.flat & probe.near).any()
+    is_cap = (
+        len(np.unique(np.round(np.log(sizes), 2))) > min(2, len(sizes) - 1)
+        and not (sample.curvature.flat & probe.near).any()
+    )
     return flat_loss | (capped & is_cap)
 
 
-def pair(subject: Subject, sample: Sample, known: standard.Fit | None, *, has_minimum: bool, consistent: bool) -> Pairing:
+def pair(
+    subject: Subject, sample: Sample, known: standard.Fit | None, *, has_minimum: bool, consistent: bool
+) -> Pairing:
     """`consistent` says that the Hessian is the gradient's derivative or a surrogate for it."""
     if subject.standard_loss:
         return Pairing(_standard(subject.standard_loss, sample))
     pairing = Pairing()
     agreeing: tuple[int, Match] | None = None
-    ranked = sorted(subject.losses, key=lambda candidate: -_name_points(subject, candidate))[:_MOST_CANDIDATES]
+    ranked = sorted(subject.losses, key=lambda candidate: -_name_points(subject, candidate))[
+        :_MOST_CANDIDATES
+    ]
     for candidate in ranked:
         match = _best_reading(candidate, sample, pairing, has_minimum)
         if match is None:
@@ -109,7 +147,11 @@ def pair(subject: Subject, sample: Sample, known: standard.Fit | None, *, has_mi
         if match.agrees and not (pairing.match and _is_stock(match)):
             agreeing = (points, match)
             break
-        if not pairing.match and not match.agrees and _is_its_loss(subject, candidate, match, known, consistent):
+        if (
+            not pairing.match
+            and not match.agrees
+            and _is_its_loss(subject, candidate, match, known, consistent)
+        ):
             pairing.match = match
             if points >= 3:
                 break
@@ -118,7 +160,9 @@ def pair(subject: Subject, sample: Sample, known: standard.Fit | None, *, has_mi
     return replace(pairing, match=agreeing[1]) if agreeing else pairing
 
 
-def _best_reading(candidate: LossCandidate, sample: Sample, pairing: Pairing, has_minimum: bool) -> Match | None:
+def _best_reading(
+    candidate: LossCandidate, sample: Sample, pairing: Pairing, has_minimum: bool
+) -> Match | None:
     best = None
     reason = "could not be called on these rows"
     try:
@@ -141,7 +185,9 @@ def _best_reading(candidate: LossCandidate, sample: Sample, pairing: Pairing, ha
 
 def _matches(candidate: LossCandidate, sample: Sample) -> Iterator[Match]:
     function = candidate.load()
-    for loss in readings(function, candidate.name, sample.objective, sample.probe, own_arguments=candidate.at_call_site):
+    for loss in readings(
+        function, candidate.name, sample.objective, sample.probe, own_arguments=candidate.at_call_site
+    ):
         yield held_against(sample, loss)
 
 
@@ -149,12 +195,19 @@ def _closeness(match: Match) -> float:
     """Later readings are less plain, so they must fit clearly better."""
     same_sign = np.sign(match.sample.grad) == np.sign(match.slope.value)
     plain = match.loss is not None and not match.loss.transform
-    return match.agreement.share + 0.5 * same_sign[match.agreement.compared].mean() + 0.1 * plain + bool(match.cause)
+    return (
+        match.agreement.share
+        + 0.5 * same_sign[match.agreement.compared].mean()
+        + 0.1 * plain
+        + bool(match.cause)
+    )
 
 
 def _standard(name: str, sample: Sample) -> Match:
     family = standard.family_of(name)
-    fit = standard.fitted(family, sample.probe, sample.grad, np.isfinite(sample.grad), tilt=name == family.tilted, robust=True)
+    fit = standard.fitted(
+        family, sample.probe, sample.grad, np.isfinite(sample.grad), tilt=name == family.tilted, robust=True
+    )
     if fit is None:
         raise UsageError(f"the {name} loss does not suit a {sample.probe.task.name} objective; see --task")
     slope = Slope(fit.gradient, 1e-5 * np.abs(fit.gradient))
@@ -192,7 +245,9 @@ def _is_stock(match: Match) -> bool:
     return fit.family.stock and not fit.is_tilted if fit else bool(names.words(match.name) & _STOCK_WORDS)
 
 
-def _is_its_loss(subject: Subject, candidate: LossCandidate, match: Match, known: standard.Fit | None, consistent: bool) -> bool:
+def _is_its_loss(
+    subject: Subject, candidate: LossCandidate, match: Match, known: standard.Fit | None, consistent: bool
+) -> bool:
     """Whether a function that the gradient disagrees with is its loss, and not a metric that is only monitored."""
     points = _name_points(subject, candidate)
     if candidate.named_by_user or points < 0:
@@ -201,21 +256,40 @@ def _is_its_loss(subject: Subject, candidate: LossCandidate, match: Match, known
         return True  # its exact opposite is no accident
     theirs = _recognised(match)
     ours_stem, their_stem = _stems(subject, candidate)
-    same_name = ours_stem == their_stem and (bool(ours_stem) or points >= 3 and "loss" in candidate.name.lower())
+    same_name = ours_stem == their_stem and (
+        bool(ours_stem) or points >= 3 and "loss" in candidate.name.lower()
+    )
     if consistent and _is_smoothed(match, theirs, same_name):
         return False
     shared = _shares_settings(subject, match)
     is_explained = bool(match.cause) and known is None
     if _is_stock(match):
-        is_reweighted = known and theirs and known.family is theirs.family and _has_own_settings(match) and "loss" not in names.words(candidate.name)
+        is_reweighted = (
+            known
+            and theirs
+            and known.family is theirs.family
+            and _has_own_settings(match)
+            and "loss" not in names.words(candidate.name)
+        )
         is_alike = bool(ours_stem) and _meanings(ours_stem) == _meanings(their_stem) and known is None
         is_close = not consistent and match.agreement.share > 0.2 and points > 0
-        return (same_name and not is_reweighted) or is_alike or is_close or (is_explained and (points > 0 or candidate.alone))
+        return (
+            (same_name and not is_reweighted)
+            or is_alike
+            or is_close
+            or (is_explained and (points > 0 or candidate.alone))
+        )
     if known and theirs and known.family is not theirs.family:
-        return same_name or (points + 2 * shared >= 3 and not consistent) or bool(ours_stem & their_stem and shared)
+        return (
+            same_name
+            or (points + 2 * shared >= 3 and not consistent)
+            or bool(ours_stem & their_stem and shared)
+        )
     if points + 2 * shared >= 3:
         return True
-    is_near = match.agreement.share > 0.2 or is_explained or theirs is not None or not consistent and known is None
+    is_near = (
+        match.agreement.share > 0.2 or is_explained or theirs is not None or not consistent and known is None
+    )
     return is_near and (points + shared > 0 or candidate.alone)
 
 
@@ -243,7 +317,11 @@ def _shares_settings(subject: Subject, match: Match) -> bool:
 
     def telling(settings: dict[str, Any]) -> set[str]:
         outputs = match.sample.probe.task.outputs
-        return {name.lower() for name, value in settings.items() if np.ndim(value) or abs(value) > 1e-3 and (value != outputs or outputs == 1)}
+        return {
+            name.lower()
+            for name, value in settings.items()
+            if np.ndim(value) or abs(value) > 1e-3 and (value != outputs or outputs == 1)
+        }
 
     return bool(telling(match.sample.objective.settings) & telling(_loss_trace(subject, match).settings))
 

@@ -57,7 +57,9 @@ class Probe:
             sizes = self.rows.groups
             starts = np.cumsum(sizes) - sizes
             return [starts[sizes > position] + position for position in range(min(int(sizes.max()), 12))]
-        return [np.array([row]) for row in np.linspace(0, rows - 1, min(rows, _COUPLED_ROWS_MEASURED)).astype(int)]
+        return [
+            np.array([row]) for row in np.linspace(0, rows - 1, min(rows, _COUPLED_ROWS_MEASURED)).astype(int)
+        ]
 
     def measure(self, function: Callable[[Floats], Floats], ladder: Floats = LADDER) -> Slope:
         """The slope of each entry of `function(scores)`, (n, K) or (n, 1), in its own score."""
@@ -73,7 +75,9 @@ class Probe:
                         values[side, level, rows, output] = returned[rows, min(output, returned.shape[1] - 1)]
         rows = np.concatenate(self.passes)[:2000]
         slope = differentiate(*(part[:, rows].reshape(len(ladder), -1) for part in (*values, steps)))
-        result.value[rows], result.error[rows] = (part.reshape(len(rows), -1) for part in (slope.value, slope.error))
+        result.value[rows], result.error[rows] = (
+            part.reshape(len(rows), -1) for part in (slope.value, slope.error)
+        )
         return result
 
     def measure_total(self, function: Callable[[Floats], float], entries: Mask, ladder: Floats) -> Slope:
@@ -97,7 +101,11 @@ class Probe:
 def couples_rows(objective: Objective, scores: Floats, rows: Rows, moved: Mask | None = None) -> bool:
     """Whether moving some rows changes the gradient of the others."""
     moved = np.arange(len(rows)) % 2 == 0 if moved is None else moved
-    shift = np.random.default_rng(0).uniform(0.1, 0.9, scores.shape) * np.maximum(np.abs(scores), 1) * moved[:, None]
+    shift = (
+        np.random.default_rng(0).uniform(0.1, 0.9, scores.shape)
+        * np.maximum(np.abs(scores), 1)
+        * moved[:, None]
+    )
     before, after = objective.gradient(scores, rows)[~moved], objective.gradient(scores + shift, rows)[~moved]
     return bool((np.abs(before - after) > 1e-6 * np.abs(before) + 1e-30).any())
 
@@ -115,14 +123,21 @@ def main_probe(objective: Objective, task: Task, rows: Rows, base: Floats, seed:
     else:
         loose = task.link != "none" or task.is_binary
     if not objective.fixed_rows:
-        probe = _around(task, _sample(rows, 256 if loose and not task.grouped else 40, rng), base, rng, reach=0.4)
+        probe = _around(
+            task, _sample(rows, 256 if loose and not task.grouped else 40, rng), base, rng, reach=0.4
+        )
     return replace(probe, coupled=True, loose=loose)
 
 
 def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
     """Labels and residuals on both sides of the objective's own constants, where the main probe does not reach."""
     task = probe.task
-    if probe.coupled or objective.fixed_rows or task.outputs > 1 or task.domain not in ("real", "positive", "count"):
+    if (
+        probe.coupled
+        or objective.fixed_rows
+        or task.outputs > 1
+        or task.domain not in ("real", "positive", "count")
+    ):
         return None
     labels, scores = probe.rows.labels[:24], probe.scores[:24, 0]
     all_labels, all_scores = [labels], [scores]
@@ -142,7 +157,9 @@ def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
     if len(all_labels) == 1:
         return None
     rows, column = Rows(np.concatenate(all_labels)), np.concatenate(all_scores)[:, None]
-    offsets = np.concatenate([probe.offsets[:24], 9 * np.sign(column - task.centre(rows.labels)[:, None])[24:]])
+    offsets = np.concatenate(
+        [probe.offsets[:24], 9 * np.sign(column - task.centre(rows.labels)[:, None])[24:]]
+    )
     return replace(probe, rows=rows, scores=column, offsets=offsets)
 
 
@@ -150,7 +167,9 @@ def _sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     """Some rows, with the extreme labels and, for classes, as many of each as there are."""
     if rows.groups is not None:
         starts = np.cumsum(rows.groups) - rows.groups
-        picked = [np.arange(start, start + min(count, 12)) for start, count in zip(starts, rows.groups, strict=True)]
+        picked = [
+            np.arange(start, start + min(count, 12)) for start, count in zip(starts, rows.groups, strict=True)
+        ]
         picked = picked[: max(2, int(np.searchsorted(np.cumsum([len(group) for group in picked]), size)))]
         return replace(rows.take(np.concatenate(picked)), groups=np.array([len(group) for group in picked]))
     first = rows.labels if rows.labels.ndim == 1 else rows.labels[:, 0]
@@ -169,10 +188,14 @@ def _around(task: Task, rows: Rows, base: Floats, rng: np.random.Generator, reac
     shape = (len(rows), task.outputs)
     unit = np.ones(task.outputs)
     if task.link == "none":
-        offsets = rng.uniform(-6, 6, shape) * reach if task.outputs == 1 else rng.normal(0, 1.4, shape).clip(-3, 3)
+        offsets = (
+            rng.uniform(-6, 6, shape) * reach if task.outputs == 1 else rng.normal(0, 1.4, shape).clip(-3, 3)
+        )
         return Probe(task, replace(rows, weights=None), single(offsets), offsets, unit, False)
     is_linear = task.link == "identity" and not task.positive_scores
-    farthest = (8.0 if is_linear and task.outputs == 1 else 1.6 if task.positive_scores else 3.0) * max(reach, 0.4)
+    farthest = (8.0 if is_linear and task.outputs == 1 else 1.6 if task.positive_scores else 3.0) * max(
+        reach, 0.4
+    )
     offsets = np.exp(rng.uniform(np.log(0.02), np.log(farthest), shape)) * rng.choice([-1, 1], shape)
     centres = np.broadcast_to(task.centre(rows.labels).reshape(len(rows), -1), shape)
     spread = max(float(centres.std()), 1e-12) if is_linear else 1.0

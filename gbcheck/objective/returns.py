@@ -35,7 +35,9 @@ def _matrix(part: Any, what: str, rows: int, outputs: int, order: Any) -> Floats
         raise BadReturn(message, "do not sum or average; for a constant use `np.full_like(grad, value)`")
     if values.shape == (rows, rows):
         cause = "an (n, 1) column met an (n,) vector and was broadcast to n x n"
-        raise BadReturn(message, "keep scores and labels both flat: drop the reshape, or use `.ravel()`", cause)
+        raise BadReturn(
+            message, "keep scores and labels both flat: drop the reshape, or use `.ravel()`", cause
+        )
     if values.shape == (outputs, rows):
         cause = "it is transposed: LightGBM silently misreads that, and XGBoost rejects it"
         raise BadReturn(message, "return arrays of the same shape as the scores", cause, shape_fits=True)
@@ -63,15 +65,27 @@ def container_fault(returned: Any, engine: str, outputs: int) -> BadReturn | Non
         if isinstance(part, np.ndarray):
             if engine == "xgboost" and (part.dtype.kind in "bO" or part.dtype == np.float16):
                 return BadReturn(f"the {what} has dtype {part.dtype}, which XGBoost reads as garbage", fix)
-            if engine == "lightgbm" and outputs == 1 and part.dtype == np.float32 and not part.flags.c_contiguous:
+            if (
+                engine == "lightgbm"
+                and outputs == 1
+                and part.dtype == np.float32
+                and not part.flags.c_contiguous
+            ):
                 return BadReturn(f"the {what} is a strided float32 view, which LightGBM rejects", fix)
         elif engine == "xgboost":
             if not hasattr(part, "__cuda_array_interface__") and not hasattr(part, "__dlpack__") or is_series:
                 return BadReturn(f"the {what} is a {type(part).__name__}, which XGBoost rejects", fix)
-        elif outputs > 1 and not hasattr(part, "ravel") or not (is_series or isinstance(part, list)) and outputs == 1:
+        elif (
+            outputs > 1
+            and not hasattr(part, "ravel")
+            or not (is_series or isinstance(part, list))
+            and outputs == 1
+        ):
             return BadReturn(f"the {what} is a {type(part).__name__}, which {title} rejects", fix)
         if is_series and sorted(index := list(getattr(part, "index", ()))) != index:
-            return BadReturn(f"the {what} is a re-sorted Series; {title} reads it by position", "use `.sort_index()`")
+            return BadReturn(
+                f"the {what} is a re-sorted Series; {title} reads it by position", "use `.sort_index()`"
+            )
     return None
 
 
@@ -98,7 +112,9 @@ def read_catboost_multi(returned: list[Any], outputs: int) -> tuple[Floats, Floa
         raise BadReturn(f"returns {_described(returned[0])}, not the pair (der1, der2)", fix) from None
     grad, hess = _numbers(firsts, "first derivative"), _numbers(seconds, "second derivative")
     if grad.shape[1:] != (outputs,):
-        raise BadReturn(f"der1 has shape {grad.shape[1:]} for {outputs} outputs", fix, "CatBoost does not check it")
+        raise BadReturn(
+            f"der1 has shape {grad.shape[1:]} for {outputs} outputs", fix, "CatBoost does not check it"
+        )
     if hess.shape[1:] != (outputs, outputs):
         cause = "CatBoost prints a traceback for every row and trains as if it were zero"
         message = f"der2 has shape {hess.shape[1:]}; expected the matrix ({outputs}, {outputs})"
@@ -111,4 +127,6 @@ def _described(value: Any) -> str:
         return "None"
     if isinstance(value, tuple | list):
         return f"a {type(value).__name__} of {len(value)}"
-    return f"one array of shape {value.shape}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+    return (
+        f"one array of shape {value.shape}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+    )

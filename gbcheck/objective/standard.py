@@ -47,7 +47,11 @@ def _cox(y: Floats, f: Floats, _: Floats) -> Floats:
 
 
 _MEAN, _ROBUST = "the mean", "a robust centre, between the mean and the median"
-_LOG_MEAN, _LOG_ODDS, _MARGIN = "the log of the mean", "the log-odds of label 1", "a margin, not a probability"
+_LOG_MEAN, _LOG_ODDS, _MARGIN = (
+    "the log of the mean",
+    "the log-odds of label 1",
+    "a margin, not a probability",
+)
 _WIDTH = (1e-3, 1e4)
 
 FAMILIES = (
@@ -81,7 +85,10 @@ FAMILIES = (
 
 _ALIASES = {"mse": "squared", "l2": "squared", "rmse": "squared", "mae": "absolute", "l1": "absolute", "pinball": "quantile", "logistic": "logloss", "binary": "logloss", "rmsle": "squared-log", "msle": "squared-log", "multiclass": "softmax", "asymmetric": "expectile"}  # fmt: skip
 NAMES = tuple(dict.fromkeys(name for family in FAMILIES for name in (family.name, family.tilted) if name))
-_TILTED_BUILT_INS = {"quantile": ("quantile", "reg:quantileerror", "Quantile"), "expectile": (None, None, "Expectile")}
+_TILTED_BUILT_INS = {
+    "quantile": ("quantile", "reg:quantileerror", "Quantile"),
+    "expectile": (None, None, "Expectile"),
+}
 
 
 @dataclass(frozen=True)
@@ -154,7 +161,9 @@ def _kind(probe: Probe) -> str:
     return "binary" if task.is_binary else task.link
 
 
-def fitted(family: Family, probe: Probe, grad: Floats, among: Mask, *, tilt: bool, robust: bool = False) -> Fit | None:
+def fitted(
+    family: Family, probe: Probe, grad: Floats, among: Mask, *, tilt: bool, robust: bool = False
+) -> Fit | None:
     """The member of a family nearest to these values. A robust fit lets a part of them be wrong."""
     labels = (probe.labels > 0).astype(float) if probe.task.domain == "signs" else probe.labels
     among = among & (np.cumsum(among).reshape(among.shape) <= 400)
@@ -179,10 +188,18 @@ def fitted(family: Family, probe: Probe, grad: Floats, among: Mask, *, tilt: boo
             index = int(scores.argmin())
             if not robust and points == 12 and high / low < 1.2 and scores[index] > 0.1:
                 return None
-            low, high, best = grid[max(index - 1, 0)], grid[min(index + 1, points - 1)], grid[index : index + 1]
+            low, high, best = (
+                grid[max(index - 1, 0)],
+                grid[min(index + 1, points - 1)],
+                grid[index : index + 1],
+            )
     gradient = family.gradient(labels, probe.scores, best)
     (misfit,), ((lower_factor, upper_factor),) = misfits(gradient[among][None, :])
     share = upper_factor / (lower_factor + upper_factor) if upper.any() else 0.5
     if tilt:
-        gradient = gradient * 2 * np.where(labels > 0.5 if family.kind == "binary" else probe.scores < labels, share, 1 - share)
+        gradient = (
+            gradient
+            * 2
+            * np.where(labels > 0.5 if family.kind == "binary" else probe.scores < labels, share, 1 - share)
+        )
     return Fit(family, gradient, float(misfit), float(best[0]), float(share)) if np.isfinite(misfit) else None

@@ -23,7 +23,10 @@ def describe_hessian(sample: Sample, truth: Slope) -> str | None:
     task = sample.probe.task
     if whole or task.outputs == 1 or task.domain == "classes":
         return whole
-    parts = [_Judge(sample, truth, everything & (np.arange(task.outputs) == k)).describe() for k in range(task.outputs)]
+    parts = [
+        _Judge(sample, truth, everything & (np.arange(task.outputs) == k)).describe()
+        for k in range(task.outputs)
+    ]
     if None in parts:
         return None
     return "; ".join(f"{part} for output {k}" for k, part in enumerate(parts) if part != EXACT) or EXACT
@@ -67,7 +70,9 @@ class _Judge:
         if seen.sum() > 0.7 * self.among.sum() and np.ptp(gap[seen]) < 0.2 * np.median(gap[seen]):
             return f"{_TRUE} plus {np.median(gap[seen]):.1g}"
         floor = self.hess[seen | flat]
-        is_floor = floor.size > 2 and np.ptp(floor) == 0 and floor[0] > 0 and floor[0] == self.hess[self.among].min()
+        is_floor = (
+            floor.size > 2 and np.ptp(floor) == 0 and floor[0] > 0 and floor[0] == self.hess[self.among].min()
+        )
         return f"{_TRUE}, floored at {floor[0]:.3g}" if is_floor else None
 
     def _has_lost_a_weight(self) -> bool:
@@ -87,7 +92,12 @@ class _Judge:
         low, high = self.hess[among].min(), self.hess[among].max()
         at_floor, at_cap = (among & np.isclose(self.hess, edge, rtol=1e-6, atol=0) for edge in (low, high))
         nowhere = np.zeros_like(among)
-        for floored, capped in ((nowhere, nowhere), (at_floor, nowhere), (nowhere, at_cap), (at_floor, at_cap)):
+        for floored, capped in (
+            (nowhere, nowhere),
+            (at_floor, nowhere),
+            (nowhere, at_cap),
+            (at_floor, at_cap),
+        ):
             free = among & ~floored & ~capped
             if 1 in (floored.sum(), capped.sum()) or free.sum() < 3 or not (line := self._line(base, free)):
                 continue
@@ -96,10 +106,14 @@ class _Judge:
             slack = 0.03 * np.abs(unbounded) + 10 * factor * base.error
             # With two or three levels, any slip could pass for a bound.
             varies = len(np.unique(np.round(self.hess[free] / high, 4))) > 3
-            is_floor = (unbounded - slack <= low)[floored].all() and (varies or (unbounded <= 0.1 * high)[floored].all())
+            is_floor = (unbounded - slack <= low)[floored].all() and (
+                varies or (unbounded <= 0.1 * high)[floored].all()
+            )
             if is_floor and (unbounded + slack >= high)[capped].all() and (varies or not capped.any()):
                 text = name if abs(factor - 1) < 0.005 else f"{factor:.3g} times {name}"
-                text += f" plus {epsilon:.2g}" * bool(epsilon) + f", floored at {low:.3g}" * bool(floored.any())
+                text += f" plus {epsilon:.2g}" * bool(epsilon) + f", floored at {low:.3g}" * bool(
+                    floored.any()
+                )
                 return text + f", capped at {high:.3g}" * bool(capped.any())
         return None
 
@@ -136,12 +150,16 @@ class _Judge:
         for name, base in bases[2:]:
             factor = self._proportional(base, rest)
             if factor and (factor * base.value <= 1.03 * self.hess)[self.among & base.known].all():
-                return f"{_TRUE}, floored at {name if abs(factor - 1) < 0.005 else f'{factor:.3g} times {name}'}"
+                return (
+                    f"{_TRUE}, floored at {name if abs(factor - 1) < 0.005 else f'{factor:.3g} times {name}'}"
+                )
         return None
 
     def _by_class(self, bases: list[tuple[str, Slope]]) -> str | None:
         """The Fisher information with the weight that the gradient gives to each class or side."""
-        if not (self.probe.task.is_binary or self.probe.task.domain == "classes" and not self.probe.task.columns):
+        if not (
+            self.probe.task.is_binary or self.probe.task.domain == "classes" and not self.probe.task.columns
+        ):
             return None
         parts = [self.among & (self.probe.labels == label) for label in np.unique(self.probe.labels)]
         for name, base in bases:
@@ -155,12 +173,20 @@ class _Judge:
             return None
         other = with_labels(self.sample, np.roll(self.probe.rows.labels, 1))[1]
         is_label_free = np.allclose(other[self.among], self.hess[self.among], rtol=1e-6)
-        moved = self.probe.measure(lambda scores: with_labels(self.sample, np.roll(self.probe.rows.labels, 1), scores)[0])
+        moved = self.probe.measure(
+            lambda scores: with_labels(self.sample, np.roll(self.probe.rows.labels, 1), scores)[0]
+        )
         truth_is_too = self._same(moved, self.truth)
-        return "the Fisher information" if is_label_free and not truth_is_too and (self.hess[self.among] > 0).all() else None
+        return (
+            "the Fisher information"
+            if is_label_free and not truth_is_too and (self.hess[self.among] > 0).all()
+            else None
+        )
 
     def _same(self, one: Slope, other: Slope) -> bool:
-        return compare(one.value, other, self.probe.tolerance(10 * one.error), factor=1.0, skip=~self.among).holds
+        return compare(
+            one.value, other, self.probe.tolerance(10 * one.error), factor=1.0, skip=~self.among
+        ).holds
 
     def _bases(self) -> Iterator[tuple[str, Slope]]:
         sample, truth, probe, task = self.sample, self.truth, self.probe, self.probe.task
@@ -180,13 +206,29 @@ class _Judge:
             if not sample.objective.fixed_rows:
                 fisher = self._fisher()
                 yield "the Fisher information (Gauss-Newton)", fisher
-                yield f"the mean of {_TRUE}, twice, and the Fisher information", _exact((2 * truth.value + fisher.value) / 3)
-                yield f"the mean of {_TRUE}, twice, and the curvature at the label", _exact((2 * truth.value + at_best.value) / 3)
+                if task.link in ("identity", "log"):
+                    best = np.reshape(
+                        np.exp(scores) if task.link == "log" else scores, probe.rows.labels.shape
+                    )
+                    yield "the Fisher information (Gauss-Newton)", self._curvature(scores, best)
+                yield (
+                    f"the mean of {_TRUE}, twice, and the Fisher information",
+                    _exact((2 * truth.value + fisher.value) / 3),
+                )
+                yield (
+                    f"the mean of {_TRUE}, twice, and the curvature at the label",
+                    _exact((2 * truth.value + at_best.value) / 3),
+                )
         if task.is_binary or task.domain in ("classes", "bounded"):
             chance = softmax(scores) if task.domain == "classes" else sigmoid(scores)
             yield "the Fisher information p(1 - p)", _exact(probe.rows.weight_column * chance * (1 - chance))
-        if task.is_binary:
             yield "the Gauss-Newton curvature", Slope(truth.value - grad * (1 - 2 * chance), truth.error)
+        if task.link == "other":
+            yield (
+                "the Gauss-Newton curvature",
+                Slope(truth.value - grad * sigmoid(-scores), truth.error),
+            )  # softplus
+        if task.is_binary:
             yield "gradient / residual", _exact(grad / (chance - (probe.labels > 0)) * chance * (1 - chance))
         if task.link == "none" or task.link == "log":
             yield "the size of the gradient", _exact(np.abs(grad))
@@ -202,27 +244,27 @@ class _Judge:
         return _exact((above - below) / (2 * step))
 
     def _fisher(self) -> Slope:
-        """The curvature averaged over the labels that the score itself predicts."""
-        probe, task = self.probe, self.probe.task
-        if task.is_binary:
-            classes = [np.full_like(probe.rows.labels, label) for label in (-1.0 if task.domain == "signs" else 0.0, 1.0)]
-            (pull_0, pull_1), (curve_0, curve_1) = (
-                [with_labels(self.sample, labels)[0] for labels in classes],
-                [self._curvature(probe.scores, labels).value for labels in classes],
-            )
-            chance = pull_0 / (pull_0 - pull_1)
-            return _exact(chance * curve_1 + (1 - chance) * curve_0)
-        scores = probe.scores.reshape(probe.rows.labels.shape)
-        labels = np.exp(scores) if task.link == "log" else scores.copy() if task.link == "identity" else probe.rows.labels
-        for _ in range(4 if task.link == "other" else 0):
-            here, beside = (with_labels(self.sample, labels + shift)[0].reshape(labels.shape) for shift in (0, 1e-5))
-            labels = np.nan_to_num(labels - here * 1e-5 / (beside - here), posinf=0, neginf=0)
-        return self._curvature(probe.scores, labels)
+        """The curvature at the label for which the score is best.
+
+        In an exponential family, gradient and curvature are both linear in one statistic of the label, so any
+        two labels give the curvature where the gradient is zero.
+        """
+        probe, values = self.probe, np.unique(self.probe.rows.labels)
+        pair = [
+            np.full_like(probe.rows.labels, values[index])
+            for index in (len(values) // 4, 3 * len(values) // 4)
+        ]
+        pull_0, pull_1 = (with_labels(self.sample, labels)[0] for labels in pair)
+        curve_0, curve_1 = (self._curvature(probe.scores, labels).value for labels in pair)
+        return _exact((pull_0 * curve_1 - pull_1 * curve_0) / (pull_0 - pull_1))
 
     def _row_sums(self) -> Slope:
         steps = 1e-5 * np.diag(self.probe.unit)
         scores = self.probe.scores
-        columns = [(self.sample.at(scores + step)[0] - self.sample.at(scores - step)[0]) / (2 * step.sum()) for step in steps]
+        columns = [
+            (self.sample.at(scores + step)[0] - self.sample.at(scores - step)[0]) / (2 * step.sum())
+            for step in steps
+        ]
         return _exact(np.abs(columns).sum(axis=0))
 
 

@@ -30,12 +30,18 @@ class Trace:
     @property
     def constants(self) -> tuple[float, ...]:
         numbers = [np.ravel(value).astype(float) for value in self.settings.values()]
-        return tuple(sorted({float(x) for x in np.concatenate([[*self.literals], *numbers]) if np.isfinite(x)}))
+        return tuple(
+            sorted({float(x) for x in np.concatenate([[*self.literals], *numbers]) if np.isfinite(x)})
+        )
 
     @property
     def lengths(self) -> dict[str, int]:
         """The length of each array that it holds."""
-        sized = {name: value for name, value in self.values.items() if isinstance(value, list | tuple | dict) or getattr(type(value), "shape", None)}
+        sized = {
+            name: value
+            for name, value in self.values.items()
+            if isinstance(value, list | tuple | dict) or getattr(type(value), "shape", None)
+        }
         return {name: len(value) for name, value in sized.items() if getattr(value, "ndim", 1)}
 
 
@@ -46,7 +52,12 @@ def traced(is_own_file: Callable[[str], bool], trace: Trace, given: int) -> Iter
 
     def on_event(frame: FrameType, event: str, _: Any) -> None:
         code = frame.f_code
-        if event == "call" and code not in seen and code.co_name != "<module>" and is_own_file(code.co_filename):
+        if (
+            event == "call"
+            and code not in seen
+            and code.co_name != "<module>"
+            and is_own_file(code.co_filename)
+        ):
             seen[code] = frame.f_globals
             for name, value in frame.f_locals.items():
                 trace.values.setdefault(name, value)

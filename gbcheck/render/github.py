@@ -14,11 +14,19 @@ def render(results: Results) -> str:
     lines = [_annotation("error", problem.place, "gbcheck", problem.message) for problem in results.problems]
     for result in results.objectives:
         if result.unchecked:
-            lines.append(_annotation("error", result.place, "unchecked", f"{result.name}: {result.unchecked}"))
+            lines.append(
+                _annotation("error", result.place, "unchecked", f"{result.name}: {result.unchecked}")
+            )
         for finding in result.findings:
-            details = [finding.witness, finding.cause and f"cause: {finding.cause}", finding.help and f"help: {finding.help}"]
+            details = [
+                finding.witness,
+                finding.cause and f"cause: {finding.cause}",
+                finding.help and f"help: {finding.help}",
+            ]
             text = "\n".join(filter(None, [f"{result.name}: {finding.message}", *details]))
-            lines.append(_annotation(_LEVELS[finding.severity], finding.place or result.place, finding.code, text))
+            lines.append(
+                _annotation(_LEVELS[finding.severity], finding.place or result.place, finding.code, text)
+            )
     return "\n".join([*lines, summary(results)])
 
 
@@ -29,5 +37,8 @@ def _annotation(level: str, place: Place | None, title: str, message: str) -> st
     elif place:
         # A line of a cell is not a line of the notebook's JSON.
         properties, message = {"file": place.file}, f"cell {place.cell}, line {place.line}: {message}"
-    listed = ",".join(f"{key}={str(value).translate(_IN_PROPERTY)}" for key, value in (properties | {"title": title}).items())
+    listed = ",".join(
+        f"{key}={str(value).translate(_IN_PROPERTY)}"
+        for key, value in (properties | {"title": title}).items()
+    )
     return f"::{level} {listed}::{message.translate(_IN_MESSAGE)}"

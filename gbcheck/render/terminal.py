@@ -37,16 +37,19 @@ def render(results: Results, style: Style = Style()) -> str:  # noqa: B008
 
 
 def summary(results: Results) -> str:
-    verdicts = Counter(result.verdict for result in results.objectives)
-    words = {"fail": "failed", "unchecked": "unchecked", "warn": "passed with warnings", "pass": "passed"}
-    if results.strict:
-        words["warn"] = "failed on warnings (--strict)"
-    parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]  # type: ignore[index]
-    if ignored := sum(len(result.ignored) for result in results.objectives):
-        parts.append(f"{_counted(ignored, 'finding')} ignored")
-    if results.problems:
-        parts.append(_counted(len(results.problems), "other error"))
-    return ": ".join(filter(None, [_counted(len(results.objectives), "objective"), ", ".join(parts)]))
+    verdicts = Counter[str](result.verdict for result in results.objectives)
+    ignored = sum(len(result.ignored) for result in results.objectives)
+    return tally(verdicts, ignored=ignored, problems=len(results.problems), strict=results.strict)
+
+
+def tally(verdicts: Counter[str], *, ignored: int, problems: int = 0, strict: bool = False) -> str:
+    warned = "failed on warnings (--strict)" if strict else "passed with warnings"
+    words = {"fail": "failed", "unchecked": "unchecked", "warn": warned, "pass": "passed"}
+    parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]
+    parts += [f"{_counted(ignored, 'finding')} ignored"] * bool(ignored) + [
+        _counted(problems, "other error")
+    ] * bool(problems)
+    return ": ".join(filter(None, [_counted(verdicts.total(), "objective"), ", ".join(parts)]))
 
 
 def _counted(number: int, noun: str) -> str:
@@ -67,11 +70,22 @@ def objective_lines(result: ObjectiveResult, style: Style) -> Iterator[str]:
     if result.unchecked:
         yield f"  {paint('not checked', 'warning')}: {paint(result.unchecked)}"
     for name, title in (("gradient", "gradient"), ("hessian", "Hessian")):
-        notes = [f for f in roots if f.severity == "note" and f.code == ("known-loss" if name == "gradient" else "hessian-surrogate")]
+        notes = [
+            f
+            for f in roots
+            if f.severity == "note"
+            and f.code == ("known-loss" if name == "gradient" else "hessian-surrogate")
+        ]
         if notes or name in result.checked:
-            text = f"{notes[0].message.removeprefix('the Hessian is ')} {paint(f'[{notes[0].code}]', 'note')}" if notes else paint(result.checked[name])
+            text = (
+                f"{notes[0].message.removeprefix('the Hessian is ')} {paint(f'[{notes[0].code}]', 'note')}"
+                if notes
+                else paint(result.checked[name])
+            )
             yield f"  {title:<9} {text}"
-            yield from (f"  {'':<9} {paint(detail)}" for note in notes for detail in (note.cause, note.help) if detail)
+            yield from (
+                f"  {'':<9} {paint(detail)}" for note in notes for detail in (note.cause, note.help) if detail
+            )
     for finding in roots:
         if finding.severity == "note" and finding.code not in ("known-loss", "hessian-surrogate"):
             yield f"  {'note':<9} {paint(finding.message)} {paint(f'[{finding.code}]', 'note')}"
@@ -100,13 +114,20 @@ def finding_lines(finding: Finding, result: ObjectiveResult, style: Style) -> It
 
 def _trial_lines(trial: Trial, style: Style) -> Iterator[str]:
     title = f"  {ENGINE_TITLES[trial.engine]:<9} "
-    outcome = style.paint(f"{'slow' if trial.slow else trial.outcome:<10}", "warning" if trial.slow else _OUTCOMES.get(trial.outcome, "error"))
+    outcome = style.paint(
+        f"{'slow' if trial.slow else trial.outcome:<10}",
+        "warning" if trial.slow else _OUTCOMES.get(trial.outcome, "error"),
+    )
     if trial.outcome == "skipped":
         yield f"{title}{outcome} {style.paint('cannot be loaded' if trial.unavailable else trial.reason)}"
         return
     line = f"{title}{curve(trial.losses, style)}  {outcome} {_number(trial.progress)}"
     default = trial.default_start
-    if default and trial.outcome == "progressed" and (default.outcome != "progressed" or default.reason and not trial.slow):
+    if (
+        default
+        and trial.outcome == "progressed"
+        and (default.outcome != "progressed" or default.reason and not trial.slow)
+    ):
         line += f"  (from its default start: {_outcome(default)})"
     yield line.rstrip()
     if trial.reason:
@@ -124,7 +145,11 @@ def _number(progress: float | None) -> str:
 def _repair_lines(repair: Repair, style: Style) -> Iterator[str]:
     yield ""
     title = f"  {style.paint(f'repair for {ENGINE_TITLES[repair.engine]}', 'bold')}: {repair.change}"
-    yield title if repair.progress is None else f"{title} (progress {_number(repair.before) or 'none'} -> {_number(repair.progress)})"
+    yield (
+        title
+        if repair.progress is None
+        else f"{title} (progress {_number(repair.before) or 'none'} -> {_number(repair.progress)})"
+    )
     yield from (f"    {style.paint(line)}" for line in repair.code.splitlines())
 
 

@@ -33,7 +33,13 @@ class Cache:
     def _installation(self) -> list[Any]:
         """Installing, upgrading or removing any package changes its site-packages folder."""
         folders = [(path, stamp(path)) for path in sys.path if is_installed(os.path.join(path, ""))]
-        return [__version__, sys.version, sys.executable, folders, [os.environ.get(name) for name in _ENVIRONMENT]]
+        return [
+            __version__,
+            sys.version,
+            sys.executable,
+            folders,
+            [os.environ.get(name) for name in _ENVIRONMENT],
+        ]
 
     def _path(self, job: Job) -> str:
         """Settled at the first look-up, before the job runs, so that a later edit cannot take over its result."""
@@ -43,7 +49,15 @@ class Cache:
             if data and data not in self._data_digests:
                 self._data_digests[data] = file_digest(data)
             options = dataclasses.replace(job.options, strict=False, allow_empty=False, exclude=())
-            parts = [job.file.path, job.file.text, job.file.cells, job.file.incomplete, job.selector, job.index, repr(options)]
+            parts = [
+                job.file.path,
+                job.file.text,
+                job.file.cells,
+                job.file.incomplete,
+                job.selector,
+                job.index,
+                repr(options),
+            ]
             parts += [self._data_digests.get(data or ""), job.folder, job.import_path, self._installation]
             self._keys[id(job)] = digest(json.dumps(parts))
         return os.path.join(self.folder, f"{self._keys[id(job)]}.json")
@@ -58,7 +72,9 @@ class Cache:
             with open(self._path(job), encoding="utf-8") as stream:
                 checksum, body = stream.read().removeprefix('["').removesuffix("]").split('",', 1)
             entry = json.loads(body)
-            if checksum != digest(body) or any(self._stamp(path) != known for path, known in entry["packages"].items()):
+            if checksum != digest(body) or any(
+                self._stamp(path) != known for path, known in entry["packages"].items()
+            ):
                 return None
             for path, known in entry["sources"].items():
                 is_own = job.file is not None and path == job.file.path
@@ -83,7 +99,9 @@ class Cache:
     def trim(self) -> None:
         """Drops the oldest entries beyond the size limit."""
         with contextlib.suppress(OSError):
-            entries = [(entry.stat(), entry.path) for entry in os.scandir(self.folder) if entry.name != ".gitignore"]
+            entries = [
+                (entry.stat(), entry.path) for entry in os.scandir(self.folder) if entry.name != ".gitignore"
+            ]
             total = 0
             for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
                 total += status.st_size

@@ -81,7 +81,9 @@ class Lane:
         if job.options.fit:
             self.warm(job.options.engines)
         ours, theirs = self.context.Pipe(duplex=False)
-        process = self.context.Process(target=_work, args=(job, theirs, self.engines if job.options.fit else None))
+        process = self.context.Process(
+            target=_work, args=(job, theirs, self.engines if job.options.fit else None)
+        )
         process.start()
         theirs.close()
         try:
@@ -113,7 +115,9 @@ class Lane:
                     raise EOFError
             except (EOFError, OSError):
                 process.join(1)
-                return Finding("objective-raises", "error", f"it ended its process ({_ending(process.exitcode)})")
+                return Finding(
+                    "objective-raises", "error", f"it ended its process ({_ending(process.exitcode)})"
+                )
             now = time.monotonic()
             if now - checked < _POLL_SECONDS:
                 continue

@@ -8,7 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from gbcheck.checks import causality, contract, curvature, finite, gradient, hessian, parameters, repairs, training, weights, wiring
+from gbcheck.checks import (
+    causality,
+    contract,
+    curvature,
+    finite,
+    gradient,
+    hessian,
+    parameters,
+    repairs,
+    training,
+    weights,
+    wiring,
+)
 from gbcheck.checks.case import Case, titles
 from gbcheck.checks.direction import direction_of, sign_finding
 from gbcheck.checks.progress import Course
@@ -28,13 +40,22 @@ from gbcheck.objective.subject import Subject
 from gbcheck.settings import Options
 
 # Tuning must not be offered to hide one of these.
-_MEND_FIRST = {"gradient-mismatch", "gradient-sign", "hessian-mismatch", "bad-return", "objective-raises", "mutates-input"}
+_MEND_FIRST = {
+    "gradient-mismatch",
+    "gradient-sign",
+    "hessian-mismatch",
+    "bad-return",
+    "objective-raises",
+    "mutates-input",
+}
 
 
 class Pipeline:
     """Fills `result` as it goes, so that what was found survives a later failure."""
 
-    def __init__(self, subject: Subject, options: Options, table: Table | None, result: ObjectiveResult) -> None:
+    def __init__(
+        self, subject: Subject, options: Options, table: Table | None, result: ObjectiveResult
+    ) -> None:
         self.subject, self.options, self.table, self.result = subject, options, table, result
         self.case: Case | None = None
         self.match: Match | None = None
@@ -70,7 +91,15 @@ class Pipeline:
             return
         case = self.case = self._case(first)
         if not repeats:
-            self._add([Finding("gradient-unverified", "warning", "neither derivative was verified, since calls do not repeat")])
+            self._add(
+                [
+                    Finding(
+                        "gradient-unverified",
+                        "warning",
+                        "neither derivative was verified, since calls do not repeat",
+                    )
+                ]
+            )
             self._add(finite.non_finite(case))
             return
         self._add(contract.mutation(case))
@@ -91,9 +120,13 @@ class Pipeline:
             task = infer_task(first, self.subject.hints, options.task)
         if table:
             task = labels.fitted_to(task, table, first.objective)
-            table = replace(table, rows=replace(table.rows, groups=table.rows.groups if task.grouped else None))
+            table = replace(
+                table, rows=replace(table.rows, groups=table.rows.groups if task.grouped else None)
+            )
         else:
-            is_weighted = first.objective.needs_weights or bool(self.subject.hints.weights and first.objective.interface.takes_weights)
+            is_weighted = first.objective.needs_weights or bool(
+                self.subject.hints.weights and first.objective.interface.takes_weights
+            )
             table = synthetic.generate(task, options.seed, weighted=is_weighted and not task.grouped)
         case = Case(self.subject, first, task, table, options)
         self.result.task = task.name
@@ -106,7 +139,9 @@ class Pipeline:
         self.has_minimum = direction.flipped or not direction.uphill.any()
         description, truth = hessian.described(sample, -1.0 if direction.flipped else 1.0)
         known = standard.recognise(case.probe, sample.grad, np.ones(sample.grad.shape, dtype=bool))
-        pairing = pair(self.subject, sample, known, has_minimum=direction.has_minimum, consistent=description is not None)
+        pairing = pair(
+            self.subject, sample, known, has_minimum=direction.has_minimum, consistent=description is not None
+        )
         match = self.match = pairing.match
         if direction.flipped or (match and match.agreement.holds and not match.agrees):
             case = self.case = case.flipped()
@@ -114,7 +149,9 @@ class Pipeline:
         if match:
             result.loss = match.name
             self._add(faults := list(gradient.against_loss(case, match)))
-            result.checked["gradient"] = f"{'differs from' if faults else 'matches'} {gradient.loss_title(match)}"
+            result.checked["gradient"] = (
+                f"{'differs from' if faults else 'matches'} {gradient.loss_title(match)}"
+            )
             self._plot("gradient", case, match.agreement)
         elif not direction.uphill.any():
             self._add(gradient.without_loss(case, pairing, known, is_sound=description is not None))
@@ -127,7 +164,9 @@ class Pipeline:
         self._add(shapes := list(curvature.zero_and_negative(case, sample)))
         _name_the_root(case, faults, shapes)
         is_wrong = any(finding.code == "hessian-mismatch" for finding in faults)
-        result.checked["hessian"] = "differs from the gradient's slope" if is_wrong else "a surrogate" if faults else "exact"
+        result.checked["hessian"] = (
+            "differs from the gradient's slope" if is_wrong else "a surrogate" if faults else "exact"
+        )
         self._plot("hessian", case, hessian.hessian_agreement(sample, truth), marks_gaps=description is None)
         self._add(finite.float32_noise(case))
         self._add(weights.weight_faults(case, match, description, is_known=known is not None))
@@ -136,16 +175,34 @@ class Pipeline:
             self.gain = (case.table.total_rows or 0) / len(case.table.rows)
         self._add(curvature.tiny(case, self.gain))
 
-    def _plot(self, derivative: Any, case: Case, agreement: Agreement | None, marks_gaps: bool = True) -> None:
+    def _plot(
+        self, derivative: Any, case: Case, agreement: Agreement | None, marks_gaps: bool = True
+    ) -> None:
         probe, sample = case.probe, case.sample
         returned = sample.grad if derivative == "gradient" else sample.hess
-        bad = agreement.bad if agreement and marks_gaps and not agreement.holds else np.zeros(returned.shape, dtype=bool)
+        bad = (
+            agreement.bad
+            if agreement and marks_gaps and not agreement.holds
+            else np.zeros(returned.shape, dtype=bool)
+        )
         bad = bad | ~np.isfinite(returned) | (derivative == "hessian") & (returned <= 0)
-        measured = agreement.measured.value * np.sign(agreement.factor) if agreement else np.full(returned.shape, np.nan)
+        measured = (
+            agreement.measured.value * np.sign(agreement.factor)
+            if agreement
+            else np.full(returned.shape, np.nan)
+        )
         for output in range(min(case.task.outputs, 8)):
-            is_residual = case.task.link in ("identity", "log") and (case.task.columns or output == case.task.location)
+            is_residual = case.task.link in ("identity", "log") and (
+                case.task.columns or output == case.task.location
+            )
             x = probe.scores - case.task.centre(probe.labels) * is_residual
-            name = "score" if not is_residual else "score - label" if case.task.link == "identity" else "score - log(label)"
+            name = (
+                "score"
+                if not is_residual
+                else "score - label"
+                if case.task.link == "identity"
+                else "score - log(label)"
+            )
             columns = [_rounded(part[:250, output]) for part in (x, returned, measured)]
             self.result.plots.append(Plot(derivative, output, name, *columns, bad[:250, output].tolist()))
 
@@ -153,9 +210,14 @@ class Pipeline:
         """`accepted` are the codes that the user ignores."""
         result, case = self.result, self.case
         if case is None:
-            result.trials = [Trial("skipped", reason="mend the error above first", engine=name) for name in self.options.engines]
+            result.trials = [
+                Trial("skipped", reason="mend the error above first", engine=name)
+                for name in self.options.engines
+            ]
             return
-        course = Course(case, self.match.loss if self.match else None, self.gain, has_minimum=self.has_minimum)
+        course = Course(
+            case, self.match.loss if self.match else None, self.gain, has_minimum=self.has_minimum
+        )
         course.reference_drop  # noqa: B018 (computed now, while the engines are still being imported)
         tried = []
         for engine in self.options.engines:
@@ -170,7 +232,9 @@ class Pipeline:
             result.versions[engine] = trainer.versions[engine]
         self._add(training.training_faults(case, tried))
         if tried:
-            result.checked["training"] = f"{self.options.rounds} rounds in {titles([trial.engine for trial in tried])}"
+            result.checked["training"] = (
+                f"{self.options.rounds} rounds in {titles([trial.engine for trial in tried])}"
+            )
         if any(f.code in _MEND_FIRST - accepted and f.severity == "error" for f in result.findings):
             return
         for trial in tried:
@@ -200,7 +264,9 @@ def _assumptions(case: Case) -> Iterator[str]:
         yield f"written for {titles(case.own_engines).replace(' and ', ' or ')} (--interface overrides)"
     if table.description:
         yield table.description
-    details = {"signs": "labels are -1 and 1", "survival": "a negative label is a censored time"}.get(task.domain)
+    details = {"signs": "labels are -1 and 1", "survival": "a negative label is a censored time"}.get(
+        task.domain
+    )
     if details:
         yield details
     if task.scale != 1 and not case.is_user_data:
@@ -210,7 +276,9 @@ def _assumptions(case: Case) -> Iterator[str]:
 
 
 def _real_data(engine: str, rows: Rows, outputs: int, features: Floats | None) -> Any:
-    return BY_NAME[engine].real_data(rows, outputs, np.zeros((len(rows), 1)) if features is None else features)
+    return BY_NAME[engine].real_data(
+        rows, outputs, np.zeros((len(rows), 1)) if features is None else features
+    )
 
 
 def _rounded(values: Floats) -> list[Any]:

@@ -75,7 +75,11 @@ def _take(engines: tuple[str, ...]) -> Host:
     with _lock:
         while _idle:
             host = _idle.pop()
-            if host.owner == os.getpid() and host.environment == _environment() and host.process.poll() is None:
+            if (
+                host.owner == os.getpid()
+                and host.environment == _environment()
+                and host.process.poll() is None
+            ):
                 return host
             host.kill()
     return Host(engines)

@@ -34,19 +34,31 @@ def plan(targets: list[str], settings: Settings) -> Plan:
             paths = [(found, True) for found in folders.walk(path, excluded)]
         else:
             # A hook passes every changed file by name, so the settings' excludes apply to those too.
-            paths = [] if os.path.isfile(path) and not selector and excluded.matches(os.path.abspath(path)) else [(path, False)]
+            paths = (
+                []
+                if os.path.isfile(path) and not selector and excluded.matches(os.path.abspath(path))
+                else [(path, False)]
+            )
         for found, is_walked in paths:
             try:
                 planned.jobs += _jobs(found, selector or None, settings, is_walked)
             except UsageError as error:
-                planned.problems.append(Problem(error.message, error.place) if isinstance(error, Unreadable) else Problem(str(error)))
+                planned.problems.append(
+                    Problem(error.message, error.place)
+                    if isinstance(error, Unreadable)
+                    else Problem(str(error))
+                )
     planned.jobs = _without_repeats(planned.jobs)
     return planned
 
 
-def new_job(name: str, place: Place, settings: Settings, path: str | None, aliases: tuple[str, ...] = ()) -> Job:
+def new_job(
+    name: str, place: Place, settings: Settings, path: str | None, aliases: tuple[str, ...] = ()
+) -> Job:
     import_path = [entry or os.getcwd() for entry in sys.path]
-    return Job(name, place, settings.options(path, (name, *aliases)), folder=os.getcwd(), import_path=import_path)
+    return Job(
+        name, place, settings.options(path, (name, *aliases)), folder=os.getcwd(), import_path=import_path
+    )
 
 
 def _jobs(path: str, selector: str | None, settings: Settings, is_walked: bool) -> Iterator[Job]:
@@ -68,7 +80,9 @@ def _jobs(path: str, selector: str | None, settings: Settings, is_walked: bool) 
             job = new_job(candidate.name, candidate.place, settings, home, tuple(candidate.aliases))
         job.file, job.selector, job.index, job.wired = file, selector, index, candidate.site is not None
         # With `python -m`, the working folder is on the path, where it would shadow installed packages.
-        job.import_path = [entry for entry in job.import_path if entry not in (job.folder, os.path.dirname(file.path))]
+        job.import_path = [
+            entry for entry in job.import_path if entry not in (job.folder, os.path.dirname(file.path))
+        ]
         yield job
 
 
@@ -96,4 +110,8 @@ def _without_repeats(jobs: list[Job]) -> list[Job]:
     """An objective that another file hands to an engine is checked as it is used there."""
     wired = {(job.place.file, job.place.cell, job.place.line) for job in jobs if job.wired}
     unique = {(job.file and job.file.path, job.module, job.selector, job.index): job for job in jobs}
-    return [job for job in unique.values() if job.wired or job.selector or (job.place.file, job.place.cell, job.place.line) not in wired]
+    return [
+        job
+        for job in unique.values()
+        if job.wired or job.selector or (job.place.file, job.place.cell, job.place.line) not in wired
+    ]

@@ -10,8 +10,25 @@ from typing import Any
 from gbcheck.findings import Unavailable
 from gbcheck.source.project import is_installed
 
-_OUTSIDE = {"subprocess.Popen", "os.system", "os.exec", "socket.connect", "sqlite3.connect", "os.remove", "os.rename", "shutil.rmtree"}
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/", "/etc/", sys.prefix + os.sep + "lib", sys.base_prefix + os.sep + "lib")
+_OUTSIDE = {
+    "subprocess.Popen",
+    "os.system",
+    "os.exec",
+    "socket.connect",
+    "sqlite3.connect",
+    "os.remove",
+    "os.rename",
+    "shutil.rmtree",
+}
+_SYSTEM = (
+    "/proc/",
+    "/sys/",
+    "/dev/",
+    "/usr/",
+    "/etc/",
+    sys.prefix + os.sep + "lib",
+    sys.base_prefix + os.sep + "lib",
+)
 
 
 class Watch:

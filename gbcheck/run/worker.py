@@ -75,7 +75,9 @@ class _Worker:
             result.findings = [Finding("objective-raises", "error", "it ran out of memory")]
         except (Unavailable, ImportError) as need:
             result = self.result
-            result.unchecked = self._how_to_supply(missing_package(need) if isinstance(need, ImportError) else str(need))
+            result.unchecked = self._how_to_supply(
+                missing_package(need) if isinstance(need, ImportError) else str(need)
+            )
             result.findings = [finding for finding in result.findings if finding.code == "wiring"]
         self._place_findings(loaded, result)
         return replace(self._answer(result), left_a_fit=bool(trainer and trainer.is_fitting))
@@ -99,7 +101,11 @@ class _Worker:
         if self.discovery is None:
             return subjects.from_object(self.job)
         candidate = self.discovery.select(self.job.selector)[self.job.index]
-        horizon = candidate.site.call.step if candidate.site and candidate.site.call and not self.job.selector else candidate.ref.step
+        horizon = (
+            candidate.site.call.step
+            if candidate.site and candidate.site.call and not self.job.selector
+            else candidate.ref.step
+        )
         self.loaders.append(Loader(self.discovery.resolver, horizon, turn))
         self.watch.is_loading = lambda: any(loader.is_loading() for loader in self.loaders)
         return subjects.from_source(self.job, self.discovery, candidate, self.loaders[-1])
@@ -115,13 +121,24 @@ class _Worker:
 
     def _say_where(self, number: int, frame: Any) -> None:
         known = self._sources()
-        own = [f for f in traceback.extract_stack(frame) if f.filename in known or not known and "gbcheck" not in f.filename and not is_installed(f.filename)]
+        own = [
+            f
+            for f in traceback.extract_stack(frame)
+            if f.filename in known
+            or not known
+            and "gbcheck" not in f.filename
+            and not is_installed(f.filename)
+        ]
         if own:
             self.pipe.send(self._resolved(Place(own[-1].filename, own[-1].lineno or 1)))
         os._exit(1)
 
     def _sources(self) -> dict[str, SourceFile]:
-        return {path: module.file for path, module in self.discovery.project.modules.items()} if self.discovery else {}
+        return (
+            {path: module.file for path, module in self.discovery.project.modules.items()}
+            if self.discovery
+            else {}
+        )
 
     def _resolved(self, place: Place) -> Place:
         """A frame's file and line as a place that can be shown."""
@@ -133,7 +150,9 @@ class _Worker:
             return f"it needs {need}"
         name = self.job.name.partition(".")[0].replace("<lambda>", "make")
         wanted = re.search(r"a value for `(\w+)`(?: of `(\w+)`)?", need)
-        call = f"{(wanted[2] or name).replace('__init__', name)}({wanted[1]}=...)" if wanted else f"{name}(...)"
+        call = (
+            f"{(wanted[2] or name).replace('__init__', name)}({wanted[1]}=...)" if wanted else f"{name}(...)"
+        )
         method = self.job.name.removeprefix(name)
         return (
             f'it needs {need}. Give the value yourself, as in gbcheck "{shown_path(self.job.file.path)}::{call}{method}", '
@@ -143,30 +162,48 @@ class _Worker:
     def _accepted(self, loaded: Loaded | None, result: ObjectiveResult) -> set[str]:
         places = [*loaded.span, *loaded.places.values()] if loaded else []
         comments = [match[1] for place in (*places, result.place) for match in _IGNORE.finditer(place.source)]
-        return {*self.job.options.ignore, *(code.strip() for comment in comments for code in comment.split(","))}
+        return {
+            *self.job.options.ignore,
+            *(code.strip() for comment in comments for code in comment.split(",")),
+        }
 
     def _place_findings(self, loaded: Loaded | None, result: ObjectiveResult) -> None:
         places = loaded.places if loaded else {}
         result.place = places.get("objective", result.place)
         accepted, kept = self._accepted(loaded, result), []
         for finding in result.findings:
-            finding.place = self._resolved(finding.place) if finding.place else places.get(finding.about, result.place)
-            is_ignored = finding.code in accepted or any(finding.code in re.split(r"[,\s]+", m[1]) for m in _IGNORE.finditer(finding.place.source))
+            finding.place = (
+                self._resolved(finding.place) if finding.place else places.get(finding.about, result.place)
+            )
+            is_ignored = finding.code in accepted or any(
+                finding.code in re.split(r"[,\s]+", m[1]) for m in _IGNORE.finditer(finding.place.source)
+            )
             (result.ignored if is_ignored else kept).append(finding)
         codes = {finding.code for finding in kept}
-        result.findings = [finding if finding.caused_by in codes else replace(finding, caused_by=None) for finding in kept]
+        result.findings = [
+            finding if finding.caused_by in codes else replace(finding, caused_by=None) for finding in kept
+        ]
 
     def _answer(self, result: ObjectiveResult | None) -> Answer:
-        is_unsteady = result and any(f.code == "nondeterministic" for f in (*result.findings, *result.ignored))
+        is_unsteady = result and any(
+            f.code == "nondeterministic" for f in (*result.findings, *result.ignored)
+        )
         is_repeatable = all(loader.repeatable for loader in self.loaders) and not self.watch.saw_outside
         if not self.discovery or not is_repeatable or is_unsteady or (result and result.unchecked):
             return Answer(result)
         sources: dict[str, str | None] = dict.fromkeys(self.discovery.project.absent)
         sources |= {path: digest(file.text) for path, file in self._sources().items() if os.path.isfile(path)}
-        modules = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if hasattr(module, "__dict__")}
+        modules = {
+            name: vars(module).get("__file__")
+            for name, module in list(sys.modules.items())
+            if hasattr(module, "__dict__")
+        }
         packages = [
             path
             for name, path in modules.items()
-            if isinstance(path, str) and path not in sources and name.partition(".")[0] not in sys.stdlib_module_names and ("." not in name or not is_installed(path))
+            if isinstance(path, str)
+            and path not in sources
+            and name.partition(".")[0] not in sys.stdlib_module_names
+            and ("." not in name or not is_installed(path))
         ]
         return Answer(result, sources, sorted(set(packages)))

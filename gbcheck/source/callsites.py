@@ -17,12 +17,24 @@ _ESTIMATOR = re.compile(r"(?:Dask)?(LGBM|XGB|CatBoost)(?:RF)?(Regressor|Classifi
 _PREFIXES = {"LGBM": "lightgbm", "XGB": "xgboost", "CatBoost": "catboost"}
 _ALIASES = {"lgb": "lightgbm", "lgbm": "lightgbm", "xgb": "xgboost", "cb": "catboost"}
 _DATA_BUILDERS = ("Dataset", "DMatrix", "QuantileDMatrix", "Pool", "fit")
-_WEIGHT_WORDS = {"weight", "sample_weight", "class_weight", "class_weights", "set_weight", "auto_class_weights"}
+_WEIGHT_WORDS = {
+    "weight",
+    "sample_weight",
+    "class_weight",
+    "class_weights",
+    "set_weight",
+    "auto_class_weights",
+}
 _START_WORDS = {"init_score", "set_init_score", "base_score", "base_margin", "set_base_margin", "baseline"}
 _START_WORDS |= {"set_baseline"}
 _GROUP_WORDS = {"group", "set_group", "qid", "group_id"}
-_ZERO_ONE = re.compile(r"\b0 ?(/|or|and|,) ?1\b(?! ?[.,])|\b1 ?(/|or) ?0\b|\b1 (=|if|for) .{1,50}\b0\b|\bbinary_logloss|\"(auc|logloss)\"|'(auc|logloss)'", re.I)
-_PLUS_MINUS = re.compile(r"±\s?1|\+/?-\s?1|-1 ?(/|or|and|,) ?\+?1\b|\b1(\.0?)? ?(/|or|and|,) ?-1\b|2(\.0?)? ?\* ?\S+ ?- ?1\b|\* ?2 ?- ?1\b")
+_ZERO_ONE = re.compile(
+    r"\b0 ?(/|or|and|,) ?1\b(?! ?[.,])|\b1 ?(/|or) ?0\b|\b1 (=|if|for) .{1,50}\b0\b|\bbinary_logloss|\"(auc|logloss)\"|'(auc|logloss)'",
+    re.I,
+)
+_PLUS_MINUS = re.compile(
+    r"±\s?1|\+/?-\s?1|-1 ?(/|or|and|,) ?\+?1\b|\b1(\.0?)? ?(/|or|and|,) ?-1\b|2(\.0?)? ?\* ?\S+ ?- ?1\b|\* ?2 ?- ?1\b"
+)
 
 
 @dataclass
@@ -58,7 +70,12 @@ def hints_of(module: Module, site: CallSite | None) -> Hints:
     builders = [call for call in calls if last_name(call) in _DATA_BUILDERS]
     setters = [call for call in calls if last_name(call).startswith("set_")]
     used = {last_name(call) for call in setters} | set(site.options if site else ())
-    used |= {k.arg or "**" for call in builders + setters for k in call.keywords if getattr(k.value, "value", 1) is not None}
+    used |= {
+        k.arg or "**"
+        for call in builders + setters
+        for k in call.keywords
+        if getattr(k.value, "value", 1) is not None
+    }
     hints = Hints(engines=tuple(engine for engine in ENGINES if engine in module.imported))
     hints.weights = True if used & _WEIGHT_WORDS else False if builders and "**" not in used else None
     hints.sets_start = bool(used & _START_WORDS) or (site is None and "base_score" in module.file.text)
@@ -72,7 +89,8 @@ def hints_of(module: Module, site: CallSite | None) -> Hints:
         hints.sklearn = site.estimator is not None and site.engine != "catboost"
         hints.key, hints.call = site.key, last_name(site.call.expr) if site.call else ""
         hints.in_params = site.call is not None and site.objective.expr not in [
-            *site.call.expr.args, *(keyword.value for keyword in site.call.expr.keywords)  # type: ignore[attr-defined]
+            *site.call.expr.args,
+            *(keyword.value for keyword in site.call.expr.keywords),  # type: ignore[attr-defined]
         ]
         hints.options = frozenset(site.options) if site.options_known else None
         hints.grouped = hints.grouped or site.estimator == "ranker"
@@ -98,7 +116,9 @@ class _Reader:
     def written_options(self, node: ast.AST, step: Step) -> dict[str, Ref]:
         match node:
             case ast.Dict(keys, values):
-                pairs = [(getattr(key, "value", None), value) for key, value in zip(keys, values, strict=True)]
+                pairs = [
+                    (getattr(key, "value", None), value) for key, value in zip(keys, values, strict=True)
+                ]
             case ast.Call(keywords=keywords):
                 pairs = [(keyword.arg, keyword.value) for keyword in keywords]
             case ast.Assign([ast.Subscript(_, ast.Constant(key))], value):

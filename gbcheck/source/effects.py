@@ -18,7 +18,9 @@ _READS = re.compile(
     r"|connect|input|from_pretrained|make_(regression|classification|blobs|friedman\d)"
 )
 _TRAINS = re.compile(r"(partial_)?fit(_transform|_predict)?|train|cv|cross_val\w+|optimize|predict(_proba)?")
-_BUILDS = re.compile(r"Dataset|\w*DMatrix|Pool|(LGBM|XGB|CatBoost)\w*(Regressor|Classifier|Ranker|Model)|CatBoost")
+_BUILDS = re.compile(
+    r"Dataset|\w*DMatrix|Pool|(LGBM|XGB|CatBoost)\w*(Regressor|Classifier|Ranker|Model)|CatBoost"
+)
 _WRITES = re.compile(
     r"to_(csv|parquet|pickle|feather|excel|sql|hdf)|save\w*|dump|tofile|write_(text|bytes|csv|parquet)|touch"
     r"|mkdir|makedirs|rmtree|unlink|system|Popen|sleep|show|basicConfig"
@@ -78,7 +80,9 @@ class _Guard(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
         is_setup = node.name in ("__init__", "__post_init__")
-        is_factory = any(isinstance(part, FunctionNode | ast.Lambda) for s in node.body for part in ast.walk(s))
+        is_factory = any(
+            isinstance(part, FunctionNode | ast.Lambda) for s in node.body for part in ast.walk(s)
+        )
         always = [statement for statement in node.body if not isinstance(statement, ast.If | ast.Try)]
         calls = [part for statement in always for part in ast.walk(statement) if isinstance(part, ast.Call)]
         has_effect = any(reads_or_trains(call) and self._is_foreign(call) for call in calls)
@@ -89,7 +93,9 @@ class _Guard(ast.NodeTransformer):
             node.body = [_contained(statement) for statement in node.body]
         elif has_effect and not is_factory:
             reason = f"`{node.name}`, which reads data or trains"
-            node.body.insert(0, _snippet(f"if {LOADER}.loading: return {LOADER}.refused({node.lineno}, {reason!r})", node))
+            node.body.insert(
+                0, _snippet(f"if {LOADER}.loading: return {LOADER}.refused({node.lineno}, {reason!r})", node)
+            )
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.ClassDef:
@@ -117,6 +123,8 @@ def _contained(statement: ast.stmt) -> ast.stmt:
         if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)
     }
     fallback = "".join(f"{store} = " for store in sorted(stores))
-    wrapper = _snippet(f"try: pass\nexcept {LOADER}.WANTS: {fallback}{LOADER}.failed({statement.lineno})", statement)
+    wrapper = _snippet(
+        f"try: pass\nexcept {LOADER}.WANTS: {fallback}{LOADER}.failed({statement.lineno})", statement
+    )
     wrapper.body = [statement]
     return wrapper

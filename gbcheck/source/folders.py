@@ -13,8 +13,20 @@ from gbcheck.source.project import ancestors
 _SKIPPED = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 # Every rule of discovery needs one of these words. Looking for them is far quicker than parsing.
-_ENGINE_WORDS = ("lightgbm", "xgboost", "catboost", "lgb", "xgb", "calc_ders", "get_label", "get_float_info", "dmatrix")
-_TWO_PARAMETERS = re.compile(r"(?:def +(\w+) *\(|lambda )\s*(?:(?:self|cls)\s*,\s*)?(\w+)[^,()]*(?:\[[^()]*?\][^,()]*)?,\s*(\w+)")
+_ENGINE_WORDS = (
+    "lightgbm",
+    "xgboost",
+    "catboost",
+    "lgb",
+    "xgb",
+    "calc_ders",
+    "get_label",
+    "get_float_info",
+    "dmatrix",
+)
+_TWO_PARAMETERS = re.compile(
+    r"(?:def +(\w+) *\(|lambda )\s*(?:(?:self|cls)\s*,\s*)?(\w+)[^,()]*(?:\[[^()]*?\][^,()]*)?,\s*(\w+)"
+)
 
 
 class Excludes:
@@ -25,7 +37,11 @@ class Excludes:
 
     def decides(self, path: str) -> bool | None:
         """True if excluded, False if included again by a `!` pattern, None if no pattern applies."""
-        return self.spec.check_file(path.removeprefix(self.root)).include if self.spec and path.startswith(self.root) else None
+        return (
+            self.spec.check_file(path.removeprefix(self.root)).include
+            if self.spec and path.startswith(self.root)
+            else None
+        )
 
     def matches(self, path: str) -> bool:
         return bool(self.decides(path))
@@ -63,12 +79,20 @@ def walk(top: str, excluded: Excludes) -> Iterator[str]:
             subfolders.clear()
             continue
 
-        def is_wanted(name: str, suffix: str = "", folder: str = folder, rules: list[Excludes] = rules) -> bool:
-            return not name.startswith(".") and not _is_ignored(os.path.join(folder, name) + suffix, [*rules, excluded])
+        def is_wanted(
+            name: str, suffix: str = "", folder: str = folder, rules: list[Excludes] = rules
+        ) -> bool:
+            return not name.startswith(".") and not _is_ignored(
+                os.path.join(folder, name) + suffix, [*rules, excluded]
+            )
 
         subfolders[:] = sorted(name for name in subfolders if name not in _SKIPPED and is_wanted(name, "/"))
         inherited |= {os.path.join(folder, name): rules for name in subfolders}
-        paths = (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith((".py", ".ipynb")) and is_wanted(name))
+        paths = (
+            os.path.join(folder, name)
+            for name in sorted(names)
+            if name.lower().endswith((".py", ".ipynb")) and is_wanted(name)
+        )
         yield from filter(os.path.isfile, paths)
 
 
@@ -83,6 +107,8 @@ def may_hold_objective(text: str) -> bool:
     for function, first, second in _TWO_PARAMETERS.findall(text):
         if {naming.role(first), naming.role(second)} in ({"label", "score"}, {"score", "dataset"}):
             return True
-        if "hess" in lowered and (function == "__call__" or naming.words(function) & {"obj", "objective", "fobj", "loss"}):
+        if "hess" in lowered and (
+            function == "__call__" or naming.words(function) & {"obj", "objective", "fobj", "loss"}
+        ):
             return True
     return False

@@ -22,7 +22,18 @@ from gbcheck.source.scopes import DEFINITIONS, Module, Ref, Scope, Step, last_na
 
 MAX_TURNS = 5
 # Code that mentions one of these can give another objective on the next run.
-_UNREPEATABLE = {"environ", "getenv", "argv", "random", "default_rng", "now", "today", "time", "getcwd", "exists"}
+_UNREPEATABLE = {
+    "environ",
+    "getenv",
+    "argv",
+    "random",
+    "default_rng",
+    "now",
+    "today",
+    "time",
+    "getcwd",
+    "exists",
+}
 _UNREPEATABLE |= {"listdir", "glob", "is_file", "isfile", "urandom", "uuid4", "import_module", "exec", "eval"}
 
 
@@ -83,7 +94,9 @@ class Loader:
                     for parameter in inspect.signature(maker).parameters.values()
                     if parameter.default is parameter.empty and parameter.kind.name[:3] != "VAR"
                 ]
-                return maker(**{parameter: self._no_argument(name, parameter) for parameter in required} | arguments)
+                return maker(
+                    **{parameter: self._no_argument(name, parameter) for parameter in required} | arguments
+                )
             except Exception as error:
                 raise Unavailable(f"`{name}()`, which raised {type(error).__name__}: {error}") from None
 
@@ -154,7 +167,11 @@ class Loader:
         family = [member for member in family if owner in self.resolver.lineage(member)]
         made = [call for member in family for call in self.resolver.constructions(member)]
         try:
-            return self.evaluate(self.choose(made)) if made else self.call(self.class_of(self.choose(family[1:] or family)))
+            return (
+                self.evaluate(self.choose(made))
+                if made
+                else self.call(self.class_of(self.choose(family[1:] or family)))
+            )
         except Unavailable as reason:
             return self.missing(str(reason))
 
@@ -168,7 +185,9 @@ class Loader:
         """A module object whose attributes are computed on demand."""
 
         def attribute(name: str) -> Any:
-            value = UNBOUND if name.startswith("__") else self.namespace(module.top).find(name, module.top.end)
+            value = (
+                UNBOUND if name.startswith("__") else self.namespace(module.top).find(name, module.top.end)
+            )
             if value is not UNBOUND:
                 return value
             if path := self.project.submodule(module, name):
@@ -182,7 +201,9 @@ class Loader:
         return self._proxies[module]
 
     def importer(self, module: Module) -> Callable[..., Any]:
-        def import_(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        def import_(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
             path = self.project.locate(name, level, module)
             if path and not fromlist:
                 path = self.project.locate(name.partition(".")[0], level, module)
@@ -199,7 +220,9 @@ class Loader:
         is_builtin = hasattr(builtins, name)
         is_local = self.project.locate(statement.module or "", statement.level, module)
         # Few libraries shadow a builtin, and importing a large one just to see would be slow.
-        if name.startswith("_") or (is_builtin and not is_local and statement.module not in ("numpy", "math")):
+        if name.startswith("_") or (
+            is_builtin and not is_local and statement.module not in ("numpy", "math")
+        ):
             return UNBOUND
         try:
             source = self.importer(module)(statement.module or "", fromlist=["*"], level=statement.level)
@@ -227,13 +250,17 @@ class Loader:
         own = {step.node.name for step in module.steps if isinstance(step.node, DEFINITIONS)}
         for step in module.steps:
             node = step.node
-            if isinstance(node, ast.ImportFrom) and self.project.locate(node.module or "", node.level, module):
+            if isinstance(node, ast.ImportFrom) and self.project.locate(
+                node.module or "", node.level, module
+            ):
                 own |= {alias.asname or alias.name for alias in node.names}
         return own
 
     def _set_by_functions(self, module: Module) -> set[str]:
         statements = [step for step in module.steps if isinstance(step.node, ast.Global)]
-        return {name for step in statements for name in vars(step.node)["names"] if name in step.scope.binders}
+        return {
+            name for step in statements for name in vars(step.node)["names"] if name in step.scope.binders
+        }
 
 
 class _Hooks:

@@ -18,9 +18,14 @@ Found = tuple[str, Ref, dict[str, bool]]
 
 def near(discovery: Discovery, candidate: Candidate) -> Iterator[Found]:
     """Each one's name, an expression for it, and the evidence that ties it to the objective."""
-    others = [names.stem(other.name) for other in discovery.candidates if other.function is not candidate.function]
+    others = [
+        names.stem(other.name) for other in discovery.candidates if other.function is not candidate.function
+    ]
     seen: set[object] = {candidate.function}
-    for name, ref, meaning, evidence in (*_at_call_site(discovery, candidate), *_defined(discovery, candidate)):
+    for name, ref, meaning, evidence in (
+        *_at_call_site(discovery, candidate),
+        *_defined(discovery, candidate),
+    ):
         key = getattr(meaning, "function", None) or getattr(meaning, "of", meaning)
         stem = names.stem(name)
         if key not in seen and not names.words(name) & names.COUNTING:
@@ -29,7 +34,9 @@ def near(discovery: Discovery, candidate: Candidate) -> Iterator[Found]:
             yield name, ref, evidence | {"taken": is_taken}
 
 
-def _at_call_site(discovery: Discovery, candidate: Candidate) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
+def _at_call_site(
+    discovery: Discovery, candidate: Candidate
+) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
     options = candidate.site.options if candidate.site else {}
     for given in (options[key] for key in METRIC_KEYS if key in options):
         for item in given.expr.elts if isinstance(given.expr, ast.List | ast.Tuple) else [given.expr]:
@@ -40,14 +47,21 @@ def _at_call_site(discovery: Discovery, candidate: Candidate) -> Iterator[tuple[
                 yield discovery.name_of(ref, meaning), ref, meaning, {"at_call_site": True}
 
 
-def _defined(discovery: Discovery, candidate: Candidate) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
+def _defined(
+    discovery: Discovery, candidate: Candidate
+) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
     resolver, home = discovery.resolver, candidate.function
     enclosing = home.parent if home and home.parent and home.parent.parent else None
     modules = dict.fromkeys([discovery.module, *([home.module] if home else [])])
     for module in modules:
         for function in module.functions:
             step = function.defined_at
-            if not step or function.owner or discovery.likeness(function) or not discovery.is_in_force(function.name, step):
+            if (
+                not step
+                or function.owner
+                or discovery.likeness(function)
+                or not discovery.is_in_force(function.name, step)
+            ):
                 continue
             is_product = step.scope.parent is not None and discovery.product(step.scope) is function
             is_visible = step.scope.parent is None or step.scope is enclosing or is_product
@@ -66,7 +80,10 @@ def _defined(discovery: Discovery, candidate: Candidate) -> Iterator[tuple[str, 
             elif home in methods.values() and home and not home.receiver:
                 yield from _static_methods(discovery, owner, ref)
     for step in discovery.module.top.steps:
-        if isinstance(step.node, ast.ImportFrom) and names.words(name := step.node.names[0].asname or step.node.names[0].name) & names.LOSS:
+        if (
+            isinstance(step.node, ast.ImportFrom)
+            and names.words(name := step.node.names[0].asname or step.node.names[0].name) & names.LOSS
+        ):
             ref = Ref(name_node(name), discovery.module.top.end)
             if isinstance(meaning := resolver.meaning(ref), Scope) and shapes.is_loss_like(meaning, resolver):
                 yield name, ref, meaning, {}
@@ -76,9 +93,15 @@ def _defined(discovery: Discovery, candidate: Candidate) -> Iterator[tuple[str, 
                 yield name, Ref(step.node.value, step), step.node.value, {}
 
 
-def _static_methods(discovery: Discovery, owner: Class, ref: Ref) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
+def _static_methods(
+    discovery: Discovery, owner: Class, ref: Ref
+) -> Iterator[tuple[str, Ref, object, dict[str, bool]]]:
     for name, method in discovery.resolver.methods(owner).items():
-        if not method.receiver and not discovery.likeness(method) and shapes.is_loss_like(method, discovery.resolver):
+        if (
+            not method.receiver
+            and not discovery.likeness(method)
+            and shapes.is_loss_like(method, discovery.resolver)
+        ):
             expr = ast.copy_location(ast.Attribute(ref.expr, name, ast.Load()), owner.node)
             yield f"{owner.node.name}.{name}", ref.to(expr), Method(owner, method), {"sibling": True}
 

@@ -37,7 +37,9 @@ def _spread(missing: Missing, *args: Any) -> Missing:
 
 _ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
 _SPREADS = "getitem setitem setattr neg pos abs invert eq ne lt le gt ge enter"
-_REFUSES = "bool len iter contains float int index round hash array array_ufunc array_function instancecheck exit"
+_REFUSES = (
+    "bool len iter contains float int index round hash array array_ufunc array_function instancecheck exit"
+)
 for _name in [*_ARITHMETIC, *(f"r{operator}" for operator in _ARITHMETIC), *_SPREADS.split()]:
     setattr(Missing, f"__{_name}__", _spread)
 for _name in [*_REFUSES.split(), "format", "str", "fspath"]:

@@ -1,7 +1,6 @@
 """Runs a file's statements on demand: a name is computed only when code that is running asks for it."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -139,8 +138,12 @@ class Namespace(dict[str, Any]):
                 code = getattr(getattr(type(value), method), "__code__", None)
                 if code is None or not hasattr(value, "__dict__"):
                     return outcome
-                vars(value).update({i.argval: outcome for i in dis.get_instructions(code) if i.opname == "STORE_ATTR"})
-            case ast.Expr(ast.Call(ast.Attribute(ast.Attribute(ast.Name(), member)))) if hasattr(value, "__dict__"):
+                vars(value).update(
+                    {i.argval: outcome for i in dis.get_instructions(code) if i.opname == "STORE_ATTR"}
+                )
+            case ast.Expr(ast.Call(ast.Attribute(ast.Attribute(ast.Name(), member)))) if hasattr(
+                value, "__dict__"
+            ):
                 vars(value)[member] = outcome
             case _:
                 return outcome
@@ -161,7 +164,9 @@ class Namespace(dict[str, Any]):
                     exec(self._compiled(ast.Module([statement], []), "exec"), self)
                 outputs = {name: self[name] for name in (*names, _OUTCOME) if name in self}
             except self.loader.FAILURES:
-                outputs = dict.fromkeys((*names, _OUTCOME), self.loader.failed(self.scope.module, node.lineno))
+                outputs = dict.fromkeys(
+                    (*names, _OUTCOME), self.loader.failed(self.scope.module, node.lineno)
+                )
         self._outputs[step] = outputs
         return outputs
 
@@ -174,7 +179,9 @@ class Namespace(dict[str, Any]):
                 self[_OUTCOME] = self.loader.choose(present(self.evaluate(Ref(items, self._position))), node)
                 yield assign(target, ast.Name(_OUTCOME, ast.Load()))
             case ast.With(items):
-                yield from (assign(i.optional_vars, self._guarded(i.context_expr)) for i in items if i.optional_vars)
+                yield from (
+                    assign(i.optional_vars, self._guarded(i.context_expr)) for i in items if i.optional_vars
+                )
             case ast.Expr(value):
                 yield assign(ast.Name(_OUTCOME, ast.Store()), self._guarded(value))
             case _:
@@ -210,7 +217,9 @@ class Namespace(dict[str, Any]):
     def _compiled(self, tree: Any, mode: str) -> Any:
         # Annotations stay text, so that `data: lgb.Dataset` imports nothing.
         flags = __future__.annotations.compiler_flag
-        return compile(ast.fix_missing_locations(tree), self.scope.module.file.path, mode, flags, dont_inherit=True)
+        return compile(
+            ast.fix_missing_locations(tree), self.scope.module.file.path, mode, flags, dont_inherit=True
+        )
 
 
 _OUTCOME = "__outcome__"

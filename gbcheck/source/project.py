@@ -18,7 +18,9 @@ _NEVER_LOCAL = {*ENGINES, "numpy", "gbcheck", *sys.builtin_module_names}
 def is_installed(path: str) -> bool:
     """Whether a file belongs to Python or to an installed package."""
     library = os.path.join(os.path.dirname(os.__file__), "")
-    return path.startswith(library) or any(f"{os.sep}{kind}-packages{os.sep}" in path for kind in ("site", "dist"))
+    return path.startswith(library) or any(
+        f"{os.sep}{kind}-packages{os.sep}" in path for kind in ("site", "dist")
+    )
 
 
 def _holds_distributions(origin: str) -> bool:
@@ -48,7 +50,9 @@ class Project:
     def module(self, path: str) -> Module:
         """The module at a path from `locate`. A folder with no `__init__.py` is an empty one."""
         if path not in self.modules:
-            self.modules[path] = Module(files.read(path) if os.path.isfile(path) else files.SourceFile(path, ""))
+            self.modules[path] = Module(
+                files.read(path) if os.path.isfile(path) else files.SourceFile(path, "")
+            )
         return self.modules[path]
 
     def locate(self, name: str, level: int, importer: Module) -> str | None:

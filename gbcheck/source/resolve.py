@@ -91,7 +91,9 @@ class Resolver:
     def callers(self, function: Scope) -> list[Ref]:
         if function not in self._callers:
             self._callers[function] = []  # ends a cycle
-            self._callers[function] = [call for call in self._find_callers(function) if call.step.scope != function]
+            self._callers[function] = [
+                call for call in self._find_callers(function) if call.step.scope != function
+            ]
         return self._callers[function]
 
     def argument(self, function: Scope, name: str, call: Ref) -> Ref | None:
@@ -124,7 +126,11 @@ class Resolver:
             case ast.Subscript(container, key) | ast.Call(ast.Attribute(container, "get"), [key, *_]):
                 items = self._items(ref.to(container))
                 chosen = self.meaning(ref.to(key))
-                if isinstance(chosen, Ref) and isinstance(chosen.expr, ast.Constant) and not self._varies(ref.to(key)):
+                if (
+                    isinstance(chosen, Ref)
+                    and isinstance(chosen.expr, ast.Constant)
+                    and not self._varies(ref.to(key))
+                ):
                     return [item for name, item in items if name == chosen.expr.value]
                 return [item for _, item in items]
             case ast.Name(name):
@@ -157,7 +163,11 @@ class Resolver:
         found = self._assigned(name, binding)
         # A name set in one branch of an `if` may as well hold what an earlier branch gave it.
         for earlier in binding.scope.binders_before(name, binding.scope.end):
-            if earlier.index < binding.index and not set(binding.blocks) <= set(step.blocks) and len(found) < 8:
+            if (
+                earlier.index < binding.index
+                and not set(binding.blocks) <= set(step.blocks)
+                and len(found) < 8
+            ):
                 found, binding = found + self._assigned(name, earlier), earlier
         return found
 
@@ -173,7 +183,9 @@ class Resolver:
                 pass
             case _:
                 return []
-        return [part for _, item in self._items(Ref(items, step)) for part in self._unpacked(name, target, item)]
+        return [
+            part for _, item in self._items(Ref(items, step)) for part in self._unpacked(name, target, item)
+        ]
 
     def _unpacked(self, name: str, target: ast.expr, value: Ref) -> list[Ref]:
         if not isinstance(target, ast.Tuple | ast.List):
@@ -184,7 +196,11 @@ class Resolver:
         if isinstance(value.expr, ast.Call):
             # The factory must really be called, with these arguments.
             items = [(i, value.to(_item(value.expr, i))) for i in range(len(items))]
-        return [p for part, (_, item) in zip(target.elts, items, strict=True) for p in self._unpacked(name, part, item)]
+        return [
+            p
+            for part, (_, item) in zip(target.elts, items, strict=True)
+            for p in self._unpacked(name, part, item)
+        ]
 
     def _items(self, ref: Ref) -> list[tuple[object, Ref]]:
         container = self.meaning(ref)
@@ -192,7 +208,11 @@ class Resolver:
             return []
         match container.expr:
             case ast.Dict(keys, values):
-                return [(getattr(k, "value", None), container.to(v)) for k, v in zip(keys, values, strict=True) if k]
+                return [
+                    (getattr(k, "value", None), container.to(v))
+                    for k, v in zip(keys, values, strict=True)
+                    if k
+                ]
             case ast.Call(ast.Name("dict"), keywords=keywords):
                 return [(keyword.arg, container.to(keyword.value)) for keyword in keywords]
             case ast.List(elements) | ast.Tuple(elements):
@@ -209,7 +229,9 @@ class Resolver:
                 inner = self.meaning(ref.to(func))
                 return inner if self.function(inner) else ref
             case ast.Call(func, args) if last_name(func) not in ("dict", "get"):
-                return self._result(self.meaning(ref.to(func)), last_name(func), [ref.to(arg) for arg in args])
+                return self._result(
+                    self.meaning(ref.to(func)), last_name(func), [ref.to(arg) for arg in args]
+                )
         return self._likeliest(self.sources(ref)) if self.sources(ref) else ref
 
     def _likeliest(self, refs: list[Ref]) -> Meaning:
@@ -241,7 +263,9 @@ class Resolver:
                 return binding.scope.module.scopes[binding.node]
             if isinstance(binding.node, ast.ClassDef):
                 return Class(binding.node, binding)
-            for node in binding.nodes if isinstance(binding.node, ast.Import | ast.ImportFrom | ast.Try) else ():
+            for node in (
+                binding.nodes if isinstance(binding.node, ast.Import | ast.ImportFrom | ast.Try) else ()
+            ):
                 if imported := self._imported(name, node, binding.scope.module):
                     return imported
         return self._likeliest(self._name_sources(name, step))
@@ -278,7 +302,9 @@ class Resolver:
                 return External(f"{package}.{name}")
             case Module():
                 path = self.project.submodule(base, name)
-                return self.meaning(Ref(name_node(name), base.top.end)) or (self._loaded(path) if path else None)
+                return self.meaning(Ref(name_node(name), base.top.end)) or (
+                    self._loaded(path) if path else None
+                )
             case Instance(owner) | (Class() as owner):
                 methods = self.methods(owner)
                 if name in methods and not methods[name].decorated("property"):
@@ -309,7 +335,11 @@ class Resolver:
                 yield call
 
     def _calls_named(self, name: str, home: Module) -> list[Ref]:
-        return [call for module in dict.fromkeys([self.project.entry, home]) for call in module.calls.get(name, ())]
+        return [
+            call
+            for module in dict.fromkeys([self.project.entry, home])
+            for call in module.calls.get(name, ())
+        ]
 
 
 @cache
@@ -319,4 +349,6 @@ def name_node(name: str) -> ast.Name:
 
 
 def _item(expr: ast.expr, index: int) -> ast.expr:
-    return ast.fix_missing_locations(ast.copy_location(ast.Subscript(expr, ast.Constant(index), ast.Load()), expr))
+    return ast.fix_missing_locations(
+        ast.copy_location(ast.Subscript(expr, ast.Constant(index), ast.Load()), expr)
+    )

@@ -84,6 +84,13 @@ class Scope:
         return getattr(self.node, "name", "")
 
     @property
+    def first_line(self) -> int:
+        """Of a function, counting its decorators."""
+        return min(
+            getattr(node, "lineno", 1) for node in (self.node, *getattr(self.node, "decorator_list", ()))
+        )
+
+    @property
     def parent(self) -> Scope | None:
         return self.defined_at.scope if self.defined_at else None
 
@@ -147,7 +154,9 @@ class Scope:
                 case ast.Try() if not _guards_imports(node):
                     self._add([*node.body, *node.orelse, *node.finalbody], blocks)
                 case ast.Match():
-                    self._add([ast.copy_location(_as_if(node.subject, case), node) for case in node.cases], blocks)
+                    self._add(
+                        [ast.copy_location(_as_if(node.subject, case), node) for case in node.cases], blocks
+                    )
                 case ast.Import() | ast.ImportFrom() if len(node.names) > 1:
                     # One missing name must not take the others with it.
                     for alias in node.names:
@@ -202,7 +211,12 @@ class Module:
     @cached_property
     def imported(self) -> set[str]:
         """The top-level packages that it imports anywhere."""
-        nodes = [n for s in self.steps if isinstance(s.node, ast.Import | ast.ImportFrom | ast.Try) for n in s.nodes]
+        nodes = [
+            n
+            for s in self.steps
+            if isinstance(s.node, ast.Import | ast.ImportFrom | ast.Try)
+            for n in s.nodes
+        ]
         plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         parents = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
         return {name.partition(".")[0] for name in plain + parents}
@@ -267,7 +281,9 @@ def bound_names(node: ast.AST) -> set[str]:
 
 def _modified_names(node: ast.stmt) -> set[str]:
     match node:
-        case ast.Expr(ast.Call(ast.Name("setattr"), [subject, *_])) | ast.Expr(ast.Call(ast.Attribute(subject))):
+        case ast.Expr(ast.Call(ast.Name("setattr"), [subject, *_])) | ast.Expr(
+            ast.Call(ast.Attribute(subject))
+        ):
             return {root_name(subject)}
     return {root_name(target) for target in targets_of(node) if not isinstance(target, ast.Name)}
 

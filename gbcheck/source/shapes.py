@@ -40,7 +40,9 @@ def objective_likeness(function: Scope, resolver: Resolver) -> Likeness:
     first, second = pair
     if _mentions(first, names.is_gradient) and _mentions(second, names.is_hessian):
         spelled = "hess" in ast.unparse(second.expr).lower()
-        in_library_class = function.owner and not (native or named or near_engine or function.name == "__call__")
+        in_library_class = function.owner and not (
+            native or named or near_engine or function.name == "__call__"
+        )
         fits = native or arrays or (spelled or named) and required_count(function) == 2
         return Likeness.STRONG if fits and not in_library_class else Likeness.NO
     if _is_scalar(first) or _is_scalar(second) or not _computed_from_both(function, first):
@@ -49,7 +51,11 @@ def objective_likeness(function: Scope, resolver: Resolver) -> Likeness:
         return Likeness.NO  # (loss, gradient), for an optimiser
     if (native or arrays or near_engine and required_count(function) == 2) and named:
         return Likeness.STRONG
-    hidden = function.name.startswith("_") and function.name != "__call__" and function.parent is function.module.top
+    hidden = (
+        function.name.startswith("_")
+        and function.name != "__call__"
+        and function.parent is function.module.top
+    )
     if hidden or not (native or arrays):
         return Likeness.NO
     return Likeness.WEAK
@@ -93,24 +99,33 @@ def annotated_engine(function: Scope) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def returned_pair(function: Scope, resolver: Resolver, hops: int = 4) -> tuple[Ref, Ref] | None:
+def returned_pair(function: Scope, resolver: Resolver, hops: int = 6) -> tuple[Ref, Ref] | None:
     """The two expressions that it returns, followed into a function that it hands the work to."""
-    for returned in reversed(function.returns):
-        if isinstance(returned.expr, ast.Name):
-            returned = next(iter(resolver.sources(returned)), returned)
-        match returned.expr:
-            case ast.Tuple([first, second]) | ast.List([first, second]):
-                return returned.to(first), returned.to(second)
-            case ast.Call(func) if hops and (inner := resolver.function(resolver.meaning(returned.to(func)))):
-                if pair := returned_pair(inner, resolver, hops - 1):
-                    return pair
+    return next(
+        (pair for returned in reversed(function.returns) if (pair := _pair(returned, resolver, hops))), None
+    )
+
+
+def _pair(ref: Ref, resolver: Resolver, hops: int) -> tuple[Ref, Ref] | None:
+    match ref.expr if hops else None:
+        case ast.Tuple([first, second]) | ast.List([first, second]):
+            return ref.to(first), ref.to(second)
+        case ast.Name() | ast.IfExp():
+            return next(
+                (pair for source in resolver.sources(ref) if (pair := _pair(source, resolver, hops - 1))),
+                None,
+            )
+        case ast.Call(func) if inner := resolver.function(resolver.meaning(ref.to(func))):
+            return returned_pair(inner, resolver, hops - 1)
     return None
 
 
 def derivative_lines(function: Scope, resolver: Resolver) -> dict[str, Ref]:
     """Where the gradient and the Hessian are computed, and where they are returned."""
     lines = {"return": function.returns[-1]} if function.returns else {}
-    pair = _catboost_pair(function) if function.name == "calc_ders_range" else returned_pair(function, resolver)
+    pair = (
+        _catboost_pair(function) if function.name == "calc_ders_range" else returned_pair(function, resolver)
+    )
     for about, part in zip(("gradient", "hessian"), pair or (), strict=False):
         lines[about] = _formula(part)
     return lines
@@ -134,7 +149,9 @@ def _formula(ref: Ref) -> Ref:
         scope = ref.step.scope
         stores = [s for s in scope.modifiers.get(name, ()) if isinstance(s.node, ast.Assign)]
         fresh = [s for s in scope.binders.get(name, ()) if isinstance(s.node, ast.Assign)]
-        for step in stores + [s for s in reversed(fresh) if name not in names_in(getattr(s.node, "value", s.node))]:
+        for step in stores + [
+            s for s in reversed(fresh) if name not in names_in(getattr(s.node, "value", s.node))
+        ]:
             return Ref(getattr(step.node, "value", ref.expr), step)
     return ref
 
