@@ -11,7 +11,7 @@ from gbcheck.data.rows import Table
 from gbcheck.data.tasks import Task
 from gbcheck.engines import BY_NAME
 from gbcheck.hints import ENGINE_TITLES, Hints
-from gbcheck.numerics.arrays import Floats
+from gbcheck.numerics.arrays import Floats, typical
 from gbcheck.numerics.search import downhill_root
 from gbcheck.objective.canonical import Objective
 from gbcheck.objective.first_call import FirstCall
@@ -122,6 +122,22 @@ class Case:
     def remote(self) -> Sample | None:
         probe = None if self.is_user_data else remote_probe(self.objective, self.probe)
         return Sample(self.objective, probe) if probe else None
+
+    @cached_property
+    def is_mean_reduced(self) -> bool:
+        """Whether the derivatives are divided by the number of rows."""
+        probe = self.probe
+        if self.objective.fixed_rows or probe.rows.groups is not None:
+            return False
+        twice = np.tile(np.arange(len(probe.rows)), 2)
+        doubled = self.objective.gradient(probe.scores[twice], probe.rows.take(twice))
+        return typical(doubled) < 0.6 * typical(self.sample.grad)
+
+    @cached_property
+    def gain(self) -> float:
+        """How many of the user's rows each sampled one stands for. The engines' guards are on sums."""
+        share = (self.table.total_rows or 0) / len(self.table.rows)
+        return share if share > 1 and not self.is_mean_reduced else 1.0
 
     def flipped(self) -> Case:
         """The same case, searched in the direction that was meant."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gbcheck.checks.case import Case, titles
+from gbcheck.checks.layout import layout_fault
 from gbcheck.findings import Finding, Place, Severity
-from gbcheck.numerics.arrays import Floats
 from gbcheck.objective.faults import BadReturn, CallFault, Raised
 from gbcheck.objective.first_call import FirstCall
 from gbcheck.objective.interfaces import Interface, Native, Sklearn
@@ -94,89 +94,45 @@ def return_faults(first: FirstCall, subject: Subject) -> Iterator[Finding]:
     faults = [_return_fault(first, interface) for interface in interfaces]
     suited = [interface for interface, fault in zip(interfaces, faults, strict=True) if not fault]
     first.objective.interface, *first.others = suited or interfaces
+    first.mixes_rows = first.mixes_rows and not suited
     if not suited and faults[0]:
         yield fault_finding(faults[0], subject)
 
 
 def _return_fault(first: FirstCall, interface: Interface) -> BadReturn | None:
-    objective, (rows, outputs) = first.objective, first.scores.shape
+    objective = first.objective
     objective.interface = interface
-
-    def returned(scores: Floats) -> tuple[Floats, Floats]:
-        return objective.run(objective.prepare(scores, first.rows, real=True))
-
-    pair = tuple(returned(first.scores))
-    if fault := container_fault(pair, interface.engine, outputs):
-        return fault
-    if outputs == 1 or first.shape.grouped or objective.before_call:
-        return None
-
-    def is_row_wise(order: str, old_input: bool) -> bool:
-        """Whether moving one row's scores changes that row's gradient, and no other."""
-        moved = first.scores.copy()
-        moved[1] += 7 * np.cos(np.arange(outputs) * 2.0) + 3
-        moved[4] -= 7 * np.cos(np.arange(outputs) * 2.0) + 3
-        inputs = [
-            scores.T.reshape(rows, outputs) if old_input else scores for scores in (first.scores, moved)
-        ]
-        before, after = (np.reshape(returned(scores)[0], (rows, outputs), order=order) for scores in inputs)  # type: ignore[call-overload]
-        changed = set(np.flatnonzero((before != after).any(axis=1) & np.isfinite(before).all(axis=1)))
-        return changed <= {1, 4}
-
-    other = "C" if interface.order == "F" else "F"
-    if is_row_wise(interface.order, False):
-        return None
-    engine = titles([interface.engine])
-    if is_row_wise("F", True) or is_row_wise("C", True):
-        return BadReturn(
-            "it reshapes the scores as LightGBM 3 passed them, which mixes up rows",
-            "drop the reshape, and return (n, K) arrays",
-            f"{engine} passes an (n, K) array, not a flat one class by class",
-        )
-    if np.shape(pair[0]) != (rows, outputs) and is_row_wise(other, False):
-        interface.flat_order = other
-        layouts = {"C": "row by row", "F": "class by class"}
-        return BadReturn(
-            f"the result is flattened {layouts[other]}, but {engine} reads it {layouts[interface.order]}",
-            "return the (n, K) arrays as they are",
-            "each gradient lands on another row, without an error",
-        )
-    return None
+    pair = tuple(objective.run(objective.prepare(first.scores, first.rows, real=True)))
+    return container_fault(pair, interface.engine, first.shape.outputs) or layout_fault(
+        first, np.shape(pair[0])
+    )
 
 
-def nondeterminism(first: FirstCall) -> tuple[Finding | None, bool]:
-    """The finding, and whether calls repeat once the global generators are seeded before each."""
+def nondeterminism(first: FirstCall) -> Iterator[Finding]:
+    """If seeding the global generators before each call makes calls repeat, that is done from now on."""
     objective = first.objective
 
-    def gap() -> float:
+    def largest_gap() -> float:
         calls = np.array([objective(first.scores, first.rows) for _ in range(3)])
-        return float(
-            np.nan_to_num(np.ptp(calls, axis=0) / (1e-9 * np.abs(calls[0]) + 1e-300)).max() > 1
-        ) * float(np.nan_to_num(np.ptp(calls, axis=0)).max())
+        gaps = np.ptp(calls, axis=0)
+        return float(gaps[gaps > 1e-9 * np.abs(calls[0])].max(initial=0.0))
 
     def reseed() -> None:
         np.random.seed(0)
         random.seed(0)
 
-    if not (size := gap()):
-        return None, True
+    if not largest_gap():
+        return
     objective.before_call = reseed
-    finding = Finding(
+    first.repeats = not largest_gap()
+    yield Finding(
         "nondeterministic",
         "warning",
         "two calls with the same input give different results",
-        cause="it draws random numbers, or keeps state between calls",
-        help="seed its generator, if runs should repeat",
+        "the derivatives were checked with the global random generators held still" * first.repeats,
+        "it draws random numbers, or keeps state between calls",
+        "seed its generator, if runs should repeat",
     )
-    repeats = not gap()
-    finding.witness = (
-        ""
-        if not size
-        else "the derivatives were checked with NumPy's generator held still"
-        if repeats
-        else ""
-    )
-    return finding, repeats
 
 
 def mutation(case: Case) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from gbcheck.numerics.arrays import Floats, Mask, typical
 from gbcheck.objective.causes import where
 from gbcheck.objective.sample import Entry, Sample
 
+EVERYWHERE = "on every row"
 _LEAF = "a leaf's value is -sum(grad) / (sum(hess) + L2)"
 
 
@@ -49,7 +50,7 @@ def _decisive_place(case: Case, sample: Sample, code: str, bad: Mask) -> str:
         return bool((hess.sum(axis=0) < 0).any())
 
     if bad.sum() >= 0.98 * np.isfinite(sample.hess).sum() > 0:
-        return "on every row"
+        return EVERYWHERE
     defaults = (
         []
         if case.hints.sets_start
@@ -77,7 +78,7 @@ def _decisive_place(case: Case, sample: Sample, code: str, bad: Mask) -> str:
 def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: str) -> Finding:
     probe, truth = sample.probe, sample.curvature
     word = "zero" if code == "hessian-zero" else "negative"
-    region = "" if at == "on every row" or not bad.any() else where(probe, bad, np.isfinite(sample.hess))
+    region = "" if at == EVERYWHERE or not bad.any() else where(probe, bad, np.isfinite(sample.hess))
     places = (
         ", ".join(filter(None, [at, when or region.removeprefix("only " if at else "")]))
         or f"on {bad.mean():.0%} of the probed rows"
@@ -106,9 +107,9 @@ def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: st
     return finding
 
 
-def tiny(case: Case, gain: float) -> Iterator[Finding]:
+def tiny(case: Case) -> Iterator[Finding]:
     """Positive, but so small that its engine's guard leaves room for few leaves."""
-    hess = case.at_start[1]
+    hess, gain = case.at_start[1], case.gain
     total = float(gain * hess.sum(axis=0).min())
     if not total > 0 or (hess < 0).mean() > 0.05 or case.task.domain == "classes" and gain * hess.sum() > 100:
         return
@@ -124,24 +125,17 @@ def tiny(case: Case, gain: float) -> Iterator[Finding]:
         if least >= l2
         else f"{spec.l2_name}={l2:g} drowns it"
     )
-    is_mean = is_mean_reduced(case)
+    output = int(hess.sum(axis=0).argmin())
+    which = f" of output {output}" * (case.task.outputs > 1)
+    is_mean = case.is_mean_reduced
     yield Finding(
         "hessian-tiny",
         "error" if is_fatal else "warning",
-        f"the Hessians of all rows sum to {total:.3g}, and in {titles([engine])} {limit}",
-        f"at the start, a typical row returns {typical(hess):.3g}",
+        f"the Hessians{which} of all rows sum to {total:.3g}, and in {titles([engine])} {limit}",
+        f"at the start, a typical row returns {typical(hess[:, output]):.3g}",
         "the derivatives are divided by the number of rows" if is_mean else "",
         "return each row's own derivatives, without 1/n"
         if is_mean
         else "multiply both derivatives by one large constant",
         about="hessian",
     )
-
-
-def is_mean_reduced(case: Case) -> bool:
-    probe = case.probe
-    if case.objective.fixed_rows or probe.rows.groups is not None:
-        return False
-    twice = np.tile(np.arange(len(probe.rows)), 2)
-    doubled = case.objective.gradient(probe.scores[twice], probe.rows.take(twice))
-    return bool(typical(doubled) < 0.6 * typical(case.sample.grad))

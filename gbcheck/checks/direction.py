@@ -63,9 +63,9 @@ def _wanted_sign(case: Case) -> Floats | None:
         # Thresholds of an ordinal model have no class of their own.
         is_per_class = (np.abs(grad).argmax(axis=1) == own.argmax(axis=1)).mean() > 0.9 or task.outputs == 2
         return -own.astype(float) if is_per_class and _stands_out(grad, own) else None
-    if task.is_binary and not task.grouped:
+    if task.is_binary:
         return np.where(probe.labels > 0, -1.0, 1.0)
-    if task.grouped and task.outputs == 1 and probe.rows.groups is not None:
+    if probe.coupled and task.outputs == 1 and probe.rows.groups is not None:
         groups = np.split(probe.rows.labels, np.cumsum(probe.rows.groups)[:-1])
         return np.concatenate([(g == g.min()).astype(float) - (g == g.max()) for g in groups])[:, None]
     return None

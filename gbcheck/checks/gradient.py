@@ -12,7 +12,8 @@ from gbcheck.findings import Finding
 from gbcheck.hints import ENGINES
 from gbcheck.numerics.agreement import Agreement
 from gbcheck.objective.causes import how, where
-from gbcheck.objective.pairing import Match, Pairing, held_against
+from gbcheck.objective.matches import Match, held_against
+from gbcheck.objective.pairing import Pairing, takes_zero_and_one
 from gbcheck.objective.probes import Probe
 from gbcheck.objective.sample import Entry
 from gbcheck.objective.standard import Fit
@@ -89,8 +90,7 @@ def mismatch(case: Case, match: Match, when: str = "") -> Finding:
 
 
 def without_loss(case: Case, pairing: Pairing, known: Fit | None, *, is_sound: bool) -> Iterator[Finding]:
-    others = [f"`{name}` is only monitored" for name in pairing.monitored] + pairing.unusable
-    cause = "; ".join(dict.fromkeys(others[:3]))
+    cause = "; ".join(list(dict.fromkeys(pairing.passed_over))[:3])
     if known:
         built_ins = dict(zip(ENGINES, known.built_ins, strict=True))
         offered = [
@@ -140,7 +140,7 @@ def label_coding(case: Case) -> Iterator[Finding]:
         return
     has_zeros = case.is_user_data and (case.table.rows.labels == 0).any()
     says_zeros = case.hints.estimator == "classifier" or case.hints.label_coding == "0/1"
-    if has_zeros or (says_zeros and not case.is_user_data):
+    if has_zeros or (not case.is_user_data and (says_zeros or takes_zero_and_one(case.subject, case.sample))):
         yield Finding(
             "gradient-mismatch",
             "error",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from gbcheck.findings import Finding
 from gbcheck.numerics.agreement import Agreement, compare
 from gbcheck.numerics.differences import Slope
 from gbcheck.objective.causes import hessian_cause
-from gbcheck.objective.sample import Sample
+from gbcheck.objective.interfaces import CatBoostMulti
+from gbcheck.objective.returns import read_catboost_multi
+from gbcheck.objective.sample import Entry, Sample
 from gbcheck.objective.surrogates import EXACT, describe_hessian
 
 # A Newton step with half the true curvature lands as far from the minimum as it began.
@@ -26,9 +29,13 @@ def is_measurable(sample: Sample) -> bool:
 
 def described(sample: Sample, orientation: float) -> tuple[str | None, Slope]:
     """With a flipped gradient, the Hessian may have been flipped with it or not."""
-    truth = sample.curvature
-    if orientation < 0 and (sample.hess > 0).mean() > 0.5:
-        truth = truth * -1.0
+    is_upright = orientation < 0 and (sample.hess > 0).mean() > 0.5
+    return _described(sample, -1.0 if is_upright else 1.0)
+
+
+@lru_cache(maxsize=4)
+def _described(sample: Sample, sign: float) -> tuple[str | None, Slope]:
+    truth = sample.curvature * sign
     return describe_hessian(sample, truth), truth
 
 
@@ -43,8 +50,35 @@ def against_gradient(case: Case, description: str | None, truth: Slope) -> Itera
             yield mismatch(case, case.remote, remote_truth)
             return
         description = remote if description == EXACT and remote else description
+    yield from _off_diagonal(case, truth)
     if description != EXACT:
         yield _surrogate(case, description, truth)
+
+
+def _off_diagonal(case: Case, truth: Slope) -> Iterator[Finding]:
+    """CatBoost reads the upper triangle too. Zeros there are the usual diagonal approximation."""
+    objective, sample, probe = case.objective, case.sample, case.probe
+    diagonal = compare(sample.hess, truth, sample.hessian_tolerance)
+    if not isinstance(objective.interface, CatBoostMulti) or not diagonal.holds:
+        return
+    matrices = read_catboost_multi(
+        objective.run(objective.prepare(probe.scores, probe.rows)), case.task.outputs
+    )[1]
+    measured = diagonal.factor * sample.jacobian
+    size = np.abs(measured).max(axis=(1, 2), keepdims=True)
+    is_upper = np.triu(np.ones(matrices.shape[1:], dtype=bool), 1)
+    gaps = np.where(is_upper, np.nan_to_num(np.abs(matrices - measured) / size), 0.0)
+    if matrices[:, is_upper].any() and (gaps.max(axis=(1, 2)) > 0.01).mean() > 0.1:
+        row, first, second = np.unravel_index(gaps.argmax(), gaps.shape)
+        returned, expected = -matrices[row, first, second], -measured[row, first, second]
+        yield Finding(
+            "hessian-mismatch",
+            "error",
+            "der2 is not the derivative of der1: only off the diagonal",
+            f"{Entry(probe, int(row), int(first))}: der2[{first}][{second}] is {returned:.4g}, measured {expected:.4g}",
+            help=f"differentiate der1[i] by approx[j]; {ACCEPT}",
+            about="hessian",
+        )
 
 
 def hessian_agreement(sample: Sample, truth: Slope) -> Agreement:

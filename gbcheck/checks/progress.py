@@ -69,13 +69,16 @@ class Path:
 class Course:
     """One table, one start and one yardstick, shared by all trials of a case."""
 
-    def __init__(self, case: Case, loss: Loss | None, gain: float, *, has_minimum: bool) -> None:
-        self.case, self.rows, self.gain = case, case.table.rows, gain
+    def __init__(self, case: Case, loss: Loss | None, *, has_minimum: bool) -> None:
+        self.case, self.rows, self.gain = case, case.table.rows, case.gain
         self.start = case.everywhere(case.start)
         self.loss = loss if loss and np.isfinite(loss.mean(self.start, self.rows)) else None
         self.has_minimum = has_minimum
         self.stride = max(2, case.options.rounds // _KEPT_SCORES)
         self.first_step = np.ones(case.task.outputs)
+
+    def prepare(self) -> float:
+        return self.reference_drop
 
     def gradient(self, scores: Floats) -> Floats:
         return self.case.orientation * self.case.objective.gradient(scores, self.rows)

@@ -12,7 +12,7 @@ from gbcheck.checks import trials
 from gbcheck.checks.case import Case
 from gbcheck.checks.parameters import guards, trial_params
 from gbcheck.checks.progress import Course
-from gbcheck.checks.training import EngineTrial, start_literal
+from gbcheck.checks.training import EngineTrial, needs_start, start_literal
 from gbcheck.checks.trials import Edit, Fit
 from gbcheck.engines import BY_NAME
 from gbcheck.engines.contract import Recipe
@@ -44,7 +44,16 @@ class Change:
         return edited if self.line else None
 
 
-def repair(course: Course, trainer: Trainer, result: EngineTrial) -> Repair:
+def repairs_for(course: Course, trainer: Trainer, tried: list[EngineTrial]) -> Iterator[Repair]:
+    """On generated labels, only its own engine is worth the time; on the user's, they may switch engines."""
+    case = course.case
+    for result in tried:
+        is_wanted = case.is_user_data or result.engine in case.own_engines
+        if is_wanted and (not result.best.trains or (case.is_user_data and needs_start(case, result))):
+            yield _repair(course, trainer, result)
+
+
+def _repair(course: Course, trainer: Trainer, result: EngineTrial) -> Repair:
     engine = result.engine
     if result.best.trains:
         return _report(course.case, result, Change("start at the best constant"), result.best, course.case)
@@ -116,14 +125,14 @@ def _changes(course: Course, engine: str) -> Iterator[Change]:
 
 
 def _numbers(values: Floats) -> str:
-    texts = [repr(float(f"{value:.2g}")) for value in values]
+    texts = [f"{float(f'{value:.2g}'):g}" for value in values]
     return texts[0] if len(set(texts)) == 1 else f"np.array([{', '.join(texts)}])"
 
 
 def _rescaled(course: Course, scale: float) -> Course:
     case = course.case
     table = replace(case.table, rows=replace(course.rows, labels=course.rows.labels / scale))
-    return Course(replace(case, table=table), course.loss, course.gain, has_minimum=True)
+    return Course(replace(case, table=table), course.loss, has_minimum=True)
 
 
 def _report(case: Case, result: EngineTrial, change: Change, fit: Fit, trained: Case) -> Repair:

@@ -122,7 +122,8 @@ def _judged(session: _Session, engine: str, error: str | None, rate: float) -> F
         )
     path.settle()
     progress = course.progress(path.losses)
-    losses = [float(f"{loss:.6g}") if np.isfinite(loss) else None for loss in path.losses]
+    path.losses[0] *= abs(path.losses[0]) > 1e-6 * course.reference_drop  # float32 rounding of the start
+    losses = [float(f"{loss + 0.0:.6g}") if np.isfinite(loss) else None for loss in path.losses]
 
     def ended(outcome: Outcome, reason: str = "", value: float = progress[-1], needed: int = 0) -> Fit:
         shown = float(f"{value + 0.0:.3g}") if np.isfinite(value) else None
@@ -193,8 +194,7 @@ def _why_stalled(session: _Session, engine: str, output: int | None = None) -> s
     if not grad.any() or np.ptp(grad) == 0:
         return f"{root}: every row has the same gradient, so no split gains"
     if spec.least_hessian_name and total_h < 2 * least:
-        name = "min_sum_hessian_in_leaf" if engine == "lightgbm" else spec.least_hessian_name
-        return f"{root}: no split gives both children {name}={least:g}"
+        return f"{root}: no split gives both children {spec.least_hessian_name}={least:g}"
     if total_h <= 0:
         return f"{root}: the leaves have no minimum"
     if total_h < 10 * max(l2, least):

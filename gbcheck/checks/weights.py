@@ -14,7 +14,7 @@ from gbcheck.numerics.agreement import Agreement, compare
 from gbcheck.numerics.arrays import Floats
 from gbcheck.numerics.differences import Slope
 from gbcheck.objective.faults import CallFault
-from gbcheck.objective.pairing import Match, held_against
+from gbcheck.objective.matches import Match, held_against
 from gbcheck.objective.probes import probe_weights
 from gbcheck.objective.sample import Sample
 from gbcheck.objective.surrogates import EXACT

@@ -76,6 +76,9 @@ def _labels(task: Task, signal: Floats, spread: float | Floats, rng: np.random.G
             return task.low + share * (task.high - task.low)
         case "levels" | "relevance":
             return task.low + np.floor(share * (task.high - task.low + 1))
+        case "winner":
+            groups = np.split(latent, np.cumsum(group_sizes(len(latent)))[:-1])
+            return np.concatenate([group == group.max() for group in groups]).astype(float)
         case "censored":
             return _censored(task, latent, share)
     return task.scale * latent

@@ -21,6 +21,7 @@ Domain = Literal[
     "levels",
     "classes",
     "relevance",
+    "winner",
 ]
 Link = Literal["identity", "log", "other", "none"]
 

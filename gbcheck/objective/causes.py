@@ -19,7 +19,7 @@ def _links(probe: Probe) -> Iterator[tuple[str, str, Callable[[Floats], Floats],
     scores = probe.scores
     if probe.task.domain == "classes":
         yield "probability", "softmax", softmax, softmax(scores) * (1 - softmax(scores))
-    if np.isin(probe.labels, (0, 1)).all() or probe.task.domain in ("bounded", "classes"):
+    if probe.task.name != "distributional":
         yield "probability", "sigmoid", sigmoid, sigmoid(scores) * sigmoid(-scores)
     if not probe.task.is_binary:
         yield "mean" if probe.task.outputs == 1 else "scale", "exp", np.exp, np.exp(scores)

@@ -40,6 +40,8 @@ class FirstCall:
     trace: Trace
     fault: CallFault | None = None
     fault_without_weights: CallFault | None = None
+    repeats: bool = True  # equal calls give equal results, or can be made to
+    mixes_rows: bool = False  # its layout is so wrong that nothing else can be checked
 
     @property
     def engines(self) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from gbcheck.objective.canonical import Objective
 from gbcheck.objective.interfaces import Native, parameters_of, positional_names
 from gbcheck.objective.probes import Probe
 from gbcheck.objective.stand_ins import STAND_INS
+from gbcheck.objective.subject import LossCandidate
 
 TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "": lambda scores: scores,
@@ -133,10 +134,9 @@ class Loss:
         return np.negative(returned) if words & _MAXIMISED and not words & _NEGATED else returned
 
 
-def readings(
-    function: Any, name: str, objective: Objective, probe: Probe, *, own_arguments: bool
-) -> Iterator[Loss]:
+def readings(candidate: LossCandidate, objective: Objective, probe: Probe) -> Iterator[Loss]:
     """Each reading that gives finite values, the plainest first."""
+    function, name, own_arguments = candidate.load(), candidate.name, candidate.at_call_site
     is_metric_class = hasattr(function, "evaluate") and hasattr(function, "get_final_error")
     styles = ["catboost"] if is_metric_class else _styles(function, objective)
     task = probe.task

@@ -144,7 +144,7 @@ def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
     spread = np.array([0.7, 0.9, 1.1, 1.3, 1.6, 2.3])
     residuals = np.abs(probe.scores - probe.labels)
     for constant in sorted({abs(c) for c in objective.constants if 1e-3 < abs(c) <= 1e6})[-6:]:
-        if constant > 0.7 * np.abs(probe.rows.labels).max() and task.link != "other":
+        if constant > np.quantile(np.abs(probe.rows.labels), 0.85) and task.link != "other":
             far = single(np.round(constant * spread, 0 if task.domain == "count" else 3))
             far = np.concatenate([far, -far if task.domain == "real" else far, far])
             shift = np.resize([0.3, -0.45, 0.9, -0.7, 0.15], len(far))

@@ -28,6 +28,16 @@ class Sample:
         return self.probe.measure(lambda scores: self.at(scores)[0])
 
     @cached_property
+    def jacobian(self) -> Floats:
+        """(n, K, K): the slope of each gradient entry in each score of its row, from one pair of steps."""
+        scores = self.probe.scores
+        columns = [
+            (self.at(scores + step)[0] - self.at(scores - step)[0]) / (2 * step.sum())
+            for step in 1e-5 * np.diag(self.probe.unit)
+        ]
+        return np.stack(columns, axis=-1)
+
+    @cached_property
     def _noise(self) -> Floats:
         """(2, n, K): the scatter of both derivatives under moves far too small to matter."""
         size = np.maximum(np.abs(self.probe.scores), self.probe.unit)

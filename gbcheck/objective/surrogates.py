@@ -121,7 +121,7 @@ class _Judge:
         if factor := self._proportional(base, among):
             return factor, 0.0
         x, y = base.value[among & base.sharp], self.hess[among & base.sharp]
-        if len(x) < 3 or np.ptp(x) <= 1e-6 * np.abs(x).max() or not np.isfinite(x).all():
+        if len(x) < 3 or np.ptp(x) <= 1e-6 * np.abs(x).max() or not typical(y):
             return None
         weight = 1 / (np.abs(y) + 0.01 * typical(y))
         (slope, epsilon), *_ = np.linalg.lstsq(np.column_stack([x * weight, weight]), y * weight, rcond=None)
@@ -196,9 +196,6 @@ class _Judge:
         centres = np.broadcast_to(task.centre(probe.labels), scores.shape)
         if task.link != "none":
             yield "gradient / residual", _exact(grad / (scores - centres))
-        if task.link == "log" and task.outputs == 1:
-            yield "gradient / residual", _exact(grad / (np.exp(scores) - probe.labels) * np.exp(scores))
-            yield "the Gauss-Newton curvature", Slope(truth.value - grad, truth.error)
         if not probe.coupled and (task.outputs == 1 or task.columns):
             beside = centres + 1e-4 * probe.unit * np.sign(scores - centres)
             at_best = self._curvature(beside, probe.rows.labels)
@@ -219,6 +216,9 @@ class _Judge:
                     f"the mean of {_TRUE}, twice, and the curvature at the label",
                     _exact((2 * truth.value + at_best.value) / 3),
                 )
+        if task.link == "log" and task.outputs == 1:
+            yield "gradient / residual", _exact(grad / (np.exp(scores) - probe.labels) * np.exp(scores))
+            yield "the Gauss-Newton curvature", Slope(truth.value - grad, truth.error)
         if task.is_binary or task.domain in ("classes", "bounded"):
             chance = softmax(scores) if task.domain == "classes" else sigmoid(scores)
             yield "the Fisher information p(1 - p)", _exact(probe.rows.weight_column * chance * (1 - chance))
@@ -235,7 +235,10 @@ class _Judge:
         if task.domain == "survival" and probe.coupled:
             yield "the expected number of events, an upper bound", _exact(grad + (probe.labels > 0))
         if task.outputs > 1 and not probe.coupled:
-            yield "the row sums of the full Hessian, an upper bound", self._row_sums()
+            yield (
+                "the row sums of the full Hessian, an upper bound",
+                _exact(np.abs(sample.jacobian).sum(axis=2)),
+            )
 
     def _curvature(self, scores: Floats, labels: Floats) -> Slope:
         """From one pair of steps, where the gradient is smooth."""
@@ -257,15 +260,6 @@ class _Judge:
         pull_0, pull_1 = (with_labels(self.sample, labels)[0] for labels in pair)
         curve_0, curve_1 = (self._curvature(probe.scores, labels).value for labels in pair)
         return _exact((pull_0 * curve_1 - pull_1 * curve_0) / (pull_0 - pull_1))
-
-    def _row_sums(self) -> Slope:
-        steps = 1e-5 * np.diag(self.probe.unit)
-        scores = self.probe.scores
-        columns = [
-            (self.sample.at(scores + step)[0] - self.sample.at(scores - step)[0]) / (2 * step.sum())
-            for step in steps
-        ]
-        return _exact(np.abs(columns).sum(axis=0))
 
 
 def _exact(values: Floats) -> Slope:

@@ -139,7 +139,13 @@ def _outcome(run: Run) -> str:
 
 
 def _number(progress: float | None) -> str:
-    return "" if progress is None else f"{progress + 0.0:.2f}" if abs(progress) < 100 else f"{progress:.1e}"
+    return (
+        ""
+        if progress is None
+        else f"{round(progress, 2) + 0.0:.2f}"
+        if abs(progress) < 100
+        else f"{progress:.1e}"
+    )
 
 
 def _repair_lines(repair: Repair, style: Style) -> Iterator[str]:

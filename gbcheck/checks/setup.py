@@ -1,0 +1,53 @@
+"""Settles a callable objective's task and table, and says what had to be assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gbcheck.checks.case import Case, titles
+from gbcheck.data import synthetic
+from gbcheck.data.rows import Table
+from gbcheck.objective import labels
+from gbcheck.objective.first_call import FirstCall
+from gbcheck.objective.inference import infer_task
+from gbcheck.objective.subject import Subject
+from gbcheck.settings import Options
+
+_LABEL_CONVENTIONS = {
+    "signs": "labels are -1 and 1",
+    "survival": "a negative label is a censored time",
+    "winner": "each group has exactly one label 1",
+}
+
+
+def case_for(subject: Subject, first: FirstCall, table: Table | None, options: Options) -> Case:
+    objective = first.objective
+    if table and objective.fixed_rows:
+        task = labels.task_on_fixed_rows(first, table)
+    else:
+        task = infer_task(first, subject.hints, options.task)
+    if table is None:
+        uses_weights = bool(subject.hints.weights) and objective.interface.takes_weights
+        weighted = (objective.needs_weights or uses_weights) and not task.grouped
+        return Case(subject, first, task, synthetic.generate(task, options.seed, weighted=weighted), options)
+    task = labels.fitted_to(task, table, objective)
+    if not task.grouped:
+        table = replace(table, rows=replace(table.rows, groups=None))
+    return Case(subject, first, task, table, options)
+
+
+def assumptions(case: Case) -> Iterator[str]:
+    task = case.task
+    if len(case.own_engines) > 1:
+        yield f"written for {titles(case.own_engines).replace(' and ', ' or ')} (--interface overrides)"
+    if case.table.description:
+        yield case.table.description
+    if task.domain in _LABEL_CONVENTIONS:
+        yield f"{_LABEL_CONVENTIONS[task.domain]} (--task overrides)"
+    if task.flag_weights:
+        yield "the weights are 0/1 flags"
+    if task.scale != 1 and not case.is_user_data:
+        yield f"labels spread over about {task.scale:g}, as its constants suggest (--data overrides)"
+    if task.outputs > 1:
+        yield f"{task.outputs} outputs"

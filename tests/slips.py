@@ -1,0 +1,196 @@
+"""Sound objectives with random parameters, and one random slip in a derivative.
+
+`python tests/slips.py 500` runs the long experiment; the test suite runs a short one.
+"""
+
+import ast
+import copy
+import sys
+import types
+from dataclasses import dataclass
+
+import numpy as np
+
+import gbcheck
+
+SETUP = "r = f - y; m = np.exp(f); p = 1 / (1 + np.exp(-f)); q = 1 - p; t = np.where(y > 0, p, q); u = 1 - t; s = 2 * y - 1"
+# labels, range of the parameter a, loss, gradient, Hessian
+FAMILIES = {
+    "squared": ("real", (0.5, 3), "a * r**2", "2 * a * r", "2 * a + 0 * r"),
+    "asymmetric": (
+        "real",
+        (1.5, 6),
+        "np.where(r < 0, a * r**2, r**2)",
+        "np.where(r < 0, 2 * a * r, 2 * r)",
+        "np.where(r < 0, 2 * a, 2.0)",
+    ),
+    "pseudo_huber": (
+        "real",
+        (0.5, 4),
+        "a**2 * (np.sqrt(1 + (r / a)**2) - 1)",
+        "r / np.sqrt(1 + (r / a)**2)",
+        "(1 + (r / a)**2)**-1.5",
+    ),
+    "log_cosh": (
+        "real",
+        (0.8, 4),
+        "a * np.logaddexp(r / a, -r / a)",
+        "np.tanh(r / a)",
+        "(1 - np.tanh(r / a)**2) / a",
+    ),
+    "fair": (
+        "real",
+        (0.5, 4),
+        "a**2 * (abs(r) / a - np.log1p(abs(r) / a))",
+        "a * r / (abs(r) + a)",
+        "a**2 / (abs(r) + a)**2",
+    ),
+    "linex": (
+        "real",
+        (0.2, 0.8),
+        "np.exp(a * r) - a * r - 1",
+        "a * np.exp(a * r) - a",
+        "a**2 * np.exp(a * r)",
+    ),
+    "poisson": ("positive", (0.5, 2), "a * m - y * f", "a * m - y", "a * m"),
+    "gamma": ("positive", (0.5, 3), "a * (y / m + f)", "a * (1 - y / m)", "a * y / m"),
+    "tweedie": (
+        "positive",
+        (1.1, 1.9),
+        "m**(2 - a) / (2 - a) - y * m**(1 - a) / (1 - a)",
+        "m**(2 - a) - y * m**(1 - a)",
+        "(2 - a) * m**(2 - a) - (1 - a) * y * m**(1 - a)",
+    ),
+    "negative_binomial": (
+        "positive",
+        (1, 6),
+        "(y + a) * np.log(m + a) - y * f",
+        "(y + a) * m / (m + a) - y",
+        "(y + a) * a * m / (m + a)**2",
+    ),
+    "weighted_logistic": (
+        "binary",
+        (1.5, 8),
+        "-a * y * np.log(p) - (1 - y) * np.log(q)",
+        "(1 - y) * p - a * y * q",
+        "(1 - y + a * y) * p * q",
+    ),
+    "focal": (
+        "binary",
+        (0.5, 2.5),
+        "-u**a * np.log(t)",
+        "s * u**a * (a * t * np.log(t) - u)",
+        "t * u**a * ((2 * a + 1) * u + a * np.log(t) * (u - a * t))",
+    ),
+}
+RIGHT_CODES = {
+    "gradient": {"gradient-mismatch", "gradient-sign"},
+    "hessian": {"hessian-mismatch", "hessian-negative", "hessian-zero", "non-finite"},
+}
+INTERFACES = ("lightgbm", "xgboost", "sklearn", "catboost")
+OTHER_OPERATOR = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult, ast.Pow: ast.Mult}
+
+
+@dataclass
+class Draw:
+    family: str
+    a: float
+    interface: str
+    formulas: dict
+    slipped: str | None
+
+    def evaluate(self, which, y, f):
+        names = {"np": np, "a": self.a, "y": np.asarray(y, dtype=float), "f": np.asarray(f, dtype=float)}
+        exec(SETUP, names)
+        return eval(self.formulas[which], names) + np.zeros(len(f))
+
+    def check(self):
+        def pair(y_true, y_pred):
+            return self.evaluate("gradient", y_true, y_pred), self.evaluate("hessian", y_true, y_pred)
+
+        def catboost(approxes, targets, weights):
+            return -np.column_stack(pair(targets, approxes))
+
+        objective = {"sklearn": pair, "catboost": types.SimpleNamespace(calc_ders_range=catboost)}.get(
+            self.interface, lambda preds, data: pair(data.get_label(), preds)
+        )
+        return gbcheck.check(
+            objective,
+            loss=lambda y_true, y_pred: self.evaluate("loss", y_true, y_pred),
+            interface=self.interface,
+            fit=self.slipped is None,
+        )
+
+    def is_right(self, report):
+        if self.slipped is None:
+            return report.ok
+        return bool({finding.code for finding in report.errors} & RIGHT_CODES[self.slipped])
+
+
+def slip(formula, rng):
+    """The formula with one operator or constant changed, or one term dropped."""
+    tree = ast.parse(formula, mode="eval")
+    in_tests = {part for node in ast.walk(tree) if isinstance(node, ast.Compare) for part in ast.walk(node)}
+    nodes = [n for n in ast.walk(tree) if isinstance(n, ast.BinOp | ast.Constant) and n not in in_tests]
+    target = nodes[rng.integers(len(nodes))]
+    if isinstance(target, ast.Constant):
+        replacement = ast.Constant([target.value + 1, target.value * 2, target.value / 2][rng.integers(3)])
+    elif rng.uniform() < 0.5:
+        replacement = copy.copy(target)
+        replacement.op = OTHER_OPERATOR[type(target.op)]()
+    else:
+        replacement = (target.left, target.right)[rng.integers(2)]
+
+    class Replace(ast.NodeTransformer):
+        def visit(self, node):
+            return replacement if node is target else self.generic_visit(node)
+
+    return ast.unparse(Replace().visit(tree))
+
+
+def is_allowed(sound, slipped):
+    """A slip that only rescales a derivative, or makes the Hessian constant."""
+    rng = np.random.default_rng(0)
+    labels = {
+        "real": rng.normal(size=99),
+        "positive": rng.uniform(0.3, 5, 99),
+        "binary": rng.integers(0, 2, 99),
+    }
+    y, f = labels[FAMILIES[sound.family][0]], rng.uniform(-3, 3, 99)
+    with np.errstate(all="ignore"):
+        before, after = (draw.evaluate(slipped.slipped, y, f) for draw in (sound, slipped))
+        ratio = after / before
+        is_constant = slipped.slipped == "hessian" and after[0] > 0 and np.allclose(after, after[0], atol=0)
+        return is_constant or (ratio[0] > 0 and np.allclose(ratio, ratio[0], rtol=1e-6, atol=0))
+
+
+def draws(count, seed):
+    rng = np.random.default_rng(seed)
+    while count:
+        family = list(FAMILIES)[rng.integers(len(FAMILIES))]
+        _, (low, high), *formulas = FAMILIES[family]
+        formulas = dict(zip(("loss", "gradient", "hessian"), formulas, strict=True))
+        draw = sound = Draw(family, round(rng.uniform(low, high), 2), INTERFACES[count % 4], formulas, None)
+        if which := (None, "gradient", "hessian")[rng.integers(3)]:
+            draw = Draw(
+                family, sound.a, sound.interface, formulas | {which: slip(formulas[which], rng)}, which
+            )
+            if is_allowed(sound, draw):
+                continue
+        count -= 1
+        yield draw
+
+
+if __name__ == "__main__":
+    tally = {"sound": [], "slipped": []}
+    for draw in draws(int(sys.argv[1]), seed=int(sys.argv[2]) if len(sys.argv) > 2 else 1):
+        report = draw.check()
+        tally["slipped" if draw.slipped else "sound"].append(draw.is_right(report))
+        if not draw.is_right(report):
+            result = report.objectives[0]
+            said = [result.task, result.unchecked, *(f"{f.code}: {f.message}" for f in report.findings)]
+            print(draw.family, draw.a, draw.interface, draw.slipped, draw.formulas.get(draw.slipped), said)
+    print(
+        *(f"{sum(right)} of {len(right)} {kind} draws judged right" for kind, right in tally.items()),
+        sep="\n",
+    )

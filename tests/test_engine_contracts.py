@@ -1,0 +1,105 @@
+"""What gbcheck assumes of the engines, held against the installed ones."""
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+
+from gbcheck.data.rows import Rows
+from gbcheck.engines import BY_NAME
+from gbcheck.engines.contract import BINS, FitRequest
+from gbcheck.objective.returns import container_fault
+from gbcheck.objective.stand_ins import STAND_INS
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 3))
+Y = (X[:, 0] + 0.1 * RNG.normal(size=300)).astype(np.float32).astype(float)
+
+
+def native_fit(engine, objective, labels=Y, **params):
+    if engine == "lightgbm":
+        params = {"objective": objective, "verbose": -1, "num_threads": 1, **params}
+        return lightgbm.train(params, lightgbm.Dataset(X, labels), 3).predict(X, raw_score=True)
+    data = xgboost.DMatrix(X, labels)
+    return xgboost.train({"nthread": 1, **params}, data, 3, obj=objective).predict(data, output_margin=True)
+
+
+@pytest.mark.parametrize("engine", STAND_INS)
+def test_default_start(engine):
+    seen = []
+    native_fit(engine, lambda preds, data: (seen.append(preds.copy()) or preds - Y, np.ones(300)))
+    assert (seen[0] == BY_NAME[engine].SPEC.start).all()
+
+
+@pytest.mark.parametrize("engine", STAND_INS)
+@pytest.mark.parametrize(
+    "rows", [Rows(Y), Rows(Y, np.abs(Y) + 1), Rows(Y, np.repeat([1.0, 2.0], 150), np.array([150, 150]))]
+)
+def test_stand_in_answers_like_the_real_object(engine, rows):
+    real, stand_in = BY_NAME[engine].real_data(rows, 1, X), STAND_INS[engine](rows, np.float32, set())
+    for method in ("get_label", "get_weight", "get_group"):
+        theirs, ours = getattr(real, method)(), getattr(stand_in, method)()
+        assert (theirs is None) == (ours is None)
+        assert theirs is None or np.allclose(theirs, ours)
+
+
+@pytest.mark.parametrize("engine", STAND_INS)
+@pytest.mark.parametrize("wrap", [np.asarray, list, tuple, lambda part: np.float32(part)])
+def test_containers_are_rejected_exactly_when_the_engine_rejects_them(engine, wrap):
+    try:
+        native_fit(engine, lambda preds, data: (wrap(preds - Y), wrap(np.ones(300))))
+        is_rejected = False
+    except (TypeError, AttributeError, ValueError):
+        is_rejected = True
+    assert is_rejected == bool(container_fault((wrap(Y), wrap(Y)), engine, 1))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(("engine", "order"), [("lightgbm", "F"), ("xgboost", "C")])
+def test_flat_results_are_read_in_the_assumed_order(engine, order):
+    classes = np.digitize(Y, [-0.5, 0.5])
+
+    def fitted(shape):
+        def objective(preds, data):
+            return shape(preds - np.eye(3)[classes]), shape(np.ones((300, 3)))
+
+        return native_fit(engine, objective, classes, num_class=3)
+
+    assert np.allclose(fitted(lambda part: part), fitted(lambda part: part.ravel(order)))
+
+
+def test_catboost_bridge_gives_the_model_of_a_direct_objective():
+    class Direct:
+        no_jit = True
+
+        def calc_ders_range(self, approxes, targets, weights):
+            return [
+                (np.tanh(target - approx), -1.0) for approx, target in zip(approxes, targets, strict=True)
+            ]
+
+    params = {
+        "iterations": 8,
+        "learning_rate": 0.1,
+        "border_count": BINS,
+        "random_seed": 0,
+        "thread_count": 1,
+    }
+    quiet = {
+        "loss_function": Direct(),
+        "eval_metric": "MAE",
+        "logging_level": "Silent",
+        "allow_writing_files": False,
+    }
+    direct = catboost.CatBoost(params | quiet).fit(X, Y).predict(X)
+
+    seen = []
+
+    def derivatives(scores):
+        seen.append(scores[:, 0])
+        return np.tanh(scores - Y[:, None]), np.ones_like(scores)
+
+    request = FitRequest("catboost", X, np.zeros((300, 1)), 8, {"learning_rate": 0.1}, None, 0)
+    BY_NAME["catboost"].fit(request, derivatives)
+    assert len(seen) == 9
+    assert seen[-1] == pytest.approx(direct, abs=1e-6)
