@@ -1,22 +1,28 @@
 """Checks custom objectives for LightGBM, XGBoost and CatBoost."""
 
-from typing import TYPE_CHECKING, Any
-
 from gbcheck.version import __version__
 
+# Not imported from typing: under `python -m gbcheck`, a typing.py in the working folder would be run.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gbcheck.api import Report, check
     from gbcheck.findings import UsageError
 
 __all__ = ["Report", "UsageError", "__version__", "check"]
 
+_HOMES = {"Report": "gbcheck.api", "check": "gbcheck.api", "UsageError": "gbcheck.findings"}
 
-def __getattr__(name: str) -> Any:
+
+def __getattr__(name: str) -> object:
     # pytest imports this package on every start, so nothing is loaded until it is asked for.
-    if name not in __all__:
-        raise AttributeError(f"module 'gbcheck' has no attribute {name!r}")
-    import importlib
+    from importlib import import_module
 
-    return getattr(
-        importlib.import_module("gbcheck.findings" if name == "UsageError" else "gbcheck.api"), name
-    )
+    if name == "testing":
+        return import_module("gbcheck.testing")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gbcheck' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "testing"]

@@ -18,9 +18,9 @@ class Report(Results):
     @property
     def verdict(self) -> str:
         """The worst of its objectives': "fail", "unchecked", "warn" or "pass"."""
-        verdicts = {result.verdict for result in self.objectives} | (
-            {"unchecked"} if self.problems else set()
-        )
+        verdicts = {result.verdict for result in self.objectives}
+        if self.problems:
+            verdicts.add("unchecked")
         return next((verdict for verdict in ("fail", "unchecked", "warn") if verdict in verdicts), "pass")
 
     @property
@@ -61,6 +61,7 @@ def check(
     offset: Any = None,
     task: str | None = None,
     interface: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
     engines: str | Sequence[str] | None = None,
     fit: bool | None = None,
     rounds: int | None = None,
@@ -69,57 +70,72 @@ def check(
     timeout: float | None = None,
     ignore: str | Sequence[str] | None = None,
     strict: bool | None = None,
+    allow_empty: bool | None = None,
     cache: bool | None = None,
     project: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Checks a function, a CatBoost objective, or a target as the command line takes it.
 
-    `loss` is a function or a name. With `X` and `y`, probes and trials use those rows. The other keywords
-    are the command line's options. `project` is a folder whose `[tool.gbcheck]` settings apply.
+    `loss` is a function or a name. With `X` and `y`, probes and trials use those rows. `arguments` go to a
+    factory, class or function by keyword. `project` is a folder whose `[tool.gbcheck]` settings apply.
+    The other keywords are the command line's options.
     Faults of the objective are findings of the report; a bad argument raises `UsageError`.
     """
-    given = {
-        "task": task,
-        "interface": interface,
-        "engines": engines,
-        "fit": fit,
-        "rounds": rounds,
-        "seed": seed,
-    }
-    given |= {
-        "params": params and dict(params),
-        "timeout": timeout,
-        "ignore": ignore,
-        "strict": strict,
-        "cache": cache,
-    }
-    given["loss"] = loss if isinstance(loss, str) else None
-    chosen = (
-        settings.load(given, os.fspath(project))
-        if project
-        else settings.Settings(os.getcwd(), given=settings.validated(given))
-    )
-    if (X is None) != (y is None) or (
-        X is None and any(part is not None for part in (weight, group, offset))
-    ):
-        raise UsageError("give both X and y, or neither; weight, group and offset need them too")
-    live_loss = None if isinstance(loss, str) else loss
-    if isinstance(objective, str | os.PathLike):
-        if live_loss is not None:
-            raise UsageError("with a file as the target, give the loss by its name")
-        plan, row_counts = targets.plan([os.fspath(objective)], chosen), set()
-    else:
-        job, row_counts = live.job_for(objective, live_loss, chosen)
-        plan = targets.Plan([job])
+    named_loss, live_loss = (loss, None) if isinstance(loss, str) else (None, loss)
+    given: dict[str, Any] = {"loss": named_loss, "task": task, "interface": interface, "arguments": arguments}
+    given |= {"engines": engines, "fit": fit, "rounds": rounds, "params": params, "seed": seed}
+    given |= {"timeout": timeout, "ignore": ignore, "strict": strict}
+    given |= {"allow_empty": allow_empty, "cache": cache}
+    chosen = _settings(given, project)
+    columns = {"weight": weight, "group": group, "offset": offset}
+    _refuse_partial_data(X, y, columns)
+    plan, row_counts = _plan(objective, live_loss, chosen)
     if X is not None:
         from gbcheck.data.table_arrays import from_arrays
 
-        keep_all = hasattr(y, "__len__") and len(y) in row_counts
-        table = from_arrays(
-            X, y, weight=weight, group=group, offset=offset, seed=chosen.options().seed, keep_all=keep_all
-        )
+        # Arrays that the objective holds line up with the rows only if none is dropped or moved.
+        keep_all = live.length_of(y) in row_counts
         for job in plan.jobs:
-            job.table = table
-    report = Report(**vars(session.run(plan, chosen, raises=True)))
-    report.command = f"gbcheck.check({', '.join(result.name for result in report.objectives[:1])}, ..., seed={report.seed})"
-    return report
+            job.table = from_arrays(X, y, **columns, seed=job.options.seed, keep_all=keep_all)
+    return _report(session.run(plan, chosen, raises=True), objective)
+
+
+def _report(results: Results, objective: Any) -> Report:
+    if _is_target(objective):
+        shown = repr(os.fspath(objective))
+    else:
+        shown = live.name_of(objective)
+        for result in results.objectives:
+            live.add_cell_lines(result)
+    results.command = f"gbcheck.check({shown}, ..., seed={results.seed})"
+    return Report(**vars(results))
+
+
+def _is_target(objective: Any) -> bool:
+    return isinstance(objective, str | os.PathLike)
+
+
+def _settings(given: dict[str, Any], project: str | os.PathLike[str] | None) -> settings.Settings:
+    if project is None:
+        return settings.Settings(os.getcwd(), given=settings.validated(given))
+    if not os.path.exists(project):
+        raise UsageError(f"`project` must be a folder, and there is no {os.fspath(project)}")
+    return settings.load(given, os.fspath(project))
+
+
+def _refuse_partial_data(X: Any, y: Any, columns: dict[str, Any]) -> None:
+    if (X is None) != (y is None):
+        raise UsageError("give both X and y, or neither")
+    for name, column in columns.items():
+        if X is None and column is not None:
+            raise UsageError(f"`{name}` needs X and y too")
+
+
+def _plan(objective: Any, loss: Any, chosen: settings.Settings) -> tuple[targets.Plan, set[int]]:
+    """The jobs, and the numbers of rows that a live objective may be tied to."""
+    if not _is_target(objective):
+        job, row_counts = live.job_for(objective, loss, chosen)
+        return targets.Plan([job]), row_counts
+    if loss is not None:
+        raise UsageError("with a file as the target, give the loss by its name")
+    return targets.plan([os.fspath(objective)], chosen), set()

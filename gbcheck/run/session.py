@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from gbcheck.findings import Problem, Results, UsageError
@@ -14,27 +16,39 @@ from gbcheck.run.targets import Plan
 from gbcheck.settings import Options, Settings
 from gbcheck.version import __version__
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int], None]  # jobs done, jobs in all
+
+_COLUMNS = ("target", "weight", "group", "offset")
 
 
 def run(
     plan: Plan, settings: Settings, on_progress: Progress = lambda done, total: None, *, raises: bool = False
 ) -> Results:
-    """With `raises`, an option that does not suit an objective is a UsageError, not an unchecked objective."""
+    """With `raises`, an option that does not suit an objective is a UsageError, not a verdict."""
     options = settings.options()
     cache = Cache(settings.root) if options.cache else None
-    answers = [cache.get(job) if cache and job.file and job.table is None else None for job in plan.jobs]
-    missing = [index for index, answer in enumerate(answers) if answer is None]
-    if missing:
-        for index, answer in zip(
-            missing, _fresh([plan.jobs[i] for i in missing], cache, on_progress), strict=True
-        ):
-            answers[index] = answer
-    if raises and (
-        refusal := next((answer.usage_error for answer in answers if answer and answer.usage_error), None)
-    ):
-        raise UsageError(refusal)
-    return gathered(plan, [answer for answer in answers if answer], options)
+    answers = {
+        index: answer
+        for index, job in enumerate(plan.jobs)
+        if cache and _is_cacheable(job) and (answer := cache.get(job))
+    }
+    pending = {index: job for index, job in enumerate(plan.jobs) if index not in answers}
+    if pending:
+        answers |= _fresh(pending, options, lambda left: on_progress(len(plan.jobs) - left, len(plan.jobs)))
+    if cache and (keep := [index for index, job in pending.items() if _is_cacheable(job)]):
+        for index in keep:
+            cache.put(plan.jobs[index], answers[index])
+        cache.trim()
+    ordered = [answers[index] for index in range(len(plan.jobs))]
+    for answer in ordered:
+        if raises and answer.usage_error:
+            raise UsageError(answer.usage_error)
+    return gathered(plan, ordered, options)
+
+
+def _is_cacheable(job: Job) -> bool:
+    """Live objects and arrays have no fingerprint."""
+    return job.file is not None and job.table is None
 
 
 def gathered(plan: Plan, answers: list[Answer], options: Options) -> Results:
@@ -45,54 +59,85 @@ def gathered(plan: Plan, answers: list[Answer], options: Options) -> Results:
             answer.result.versions |= {"gbcheck": __version__, "python": sys.version.split()[0]}
             results.objectives.append(answer.result)
     if not results.objectives and not results.problems and not options.allow_empty:
-        results.problems.append(
-            Problem("no objective found. Name one as FILE::name, or allow this with --allow-empty")
-        )
+        message = "no objective found. Name one as FILE::name, or allow this with --allow-empty"
+        results.problems.append(Problem(message))
     return results
 
 
-def _fresh(jobs: list[Job], cache: Cache | None, on_progress: Progress) -> list[Answer]:
+def _fresh(jobs: dict[int, Job], shared: Options, on_left: Callable[[int], None]) -> dict[int, Answer]:
     from gbcheck.run import pool
 
-    is_forked = isinstance(jobs[0].live, tuple)
+    first = next(iter(jobs.values()))
+    is_forked = isinstance(first.live, tuple)
     if not is_forked:
-        pool.warm(jobs[0].options.engines if jobs[0].options.fit else ())
-    cacheable = [job.file is not None and job.table is None for job in jobs]
-    tables: dict[object, Any] = {}
-    for job in jobs:
-        job.table = job.table or _table(job.options, tables)
+        # The host starts up while the tables are read.
+        pool.warm(first.options.engines if first.options.fit else ())
+    ready, refused = _with_tables(jobs, shared)
+    queue = list(ready.values())
     if is_forked:
-        from gbcheck.run.lane import Lane
-
-        with contextlib.closing(Lane("fork")) as lane:
-            return [lane.run(job) for job in jobs]
-    answers = pool.run_all(jobs, lambda done: on_progress(done, len(jobs)))
-    if cache:
-        for job, answer, keep in zip(jobs, answers, cacheable, strict=True):
-            if keep:
-                cache.put(job, answer)
-        cache.trim()
-    return answers
+        answers = [_in_fork(job) for job in queue]
+    else:
+        answers = pool.run_all(queue, lambda done: on_left(len(queue) - done)) if queue else []
+    return refused | dict(zip(ready, answers, strict=True))
 
 
-def _table(options: Options, known: dict[object, Any]) -> Any:
-    if not options.data:
-        if options.target or options.weight or options.group or options.offset:
-            raise UsageError(
-                "--target, --weight, --group and --offset name columns of a table: give it with --data"
-            )
+def _with_tables(jobs: dict[int, Job], shared: Options) -> tuple[dict[int, Job], dict[int, Answer]]:
+    """The jobs with their tables read, and an answer for each whose own table cannot be used."""
+    ready, refused = {}, {}
+    tables: dict[object, Any] = {}
+    for index, job in jobs.items():
+        key = _table_key(job.options)
+        try:
+            if job.table is None and key not in tables:
+                tables[key] = _read_table(job.options)
+            ready[index] = job if job.table is not None else replace(job, table=tables[key])
+        except UsageError as error:
+            if key == _table_key(shared):
+                raise  # said once, not for each objective
+            refused[index] = Answer(job.blank_result(), usage_error=str(error))
+    return ready, refused
+
+
+def _table_key(options: Options) -> tuple[object, ...]:
+    return (options.data, options.seed, *(getattr(options, name) for name in _COLUMNS))
+
+
+def _read_table(options: Options) -> Any:
+    columns = {name: getattr(options, name) for name in _COLUMNS}
+    if options.data is None:
+        for name, column in columns.items():
+            if column:
+                raise UsageError(f"--{name} names a column of a table: give that with --data")
         return None
     if not options.target:
         raise UsageError("--data needs --target, the column with the labels")
-    columns = {
-        "target": options.target,
-        "weight": options.weight,
-        "group": options.group,
-        "offset": options.offset,
-    }
-    key = (options.data, options.seed, *columns.values())
-    if key not in known:
-        from gbcheck.data.table_file import read_table
+    from gbcheck.data.table_file import read_table
 
-        known[key] = read_table(options.data, seed=options.seed, **columns)  # type: ignore[arg-type]
-    return known[key]
+    return read_table(options.data, seed=options.seed, **columns)
+
+
+def _in_fork(job: Job) -> Answer:
+    """For an objective that cannot be pickled.
+
+    OpenMP keeps a team for each thread that has run a fit, and a forked child waits for ever on a team that
+    it did not inherit. A new thread has none, so the fork is made from one.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from gbcheck.run.lane import Lane
+
+    abandoned = threading.Event()
+
+    def stop_if_abandoned() -> None:
+        if abandoned.is_set():
+            raise KeyboardInterrupt
+
+    def work() -> Answer:
+        with contextlib.closing(Lane("fork", stop_if_abandoned)) as lane:
+            return lane.run(job)
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work).result()
+        finally:
+            abandoned.set()
