@@ -1,9 +1,11 @@
-import os
+"""`python -m gbcheck`."""
+
 import sys
 
 if __name__ == "__main__":
     # `python -m` puts the working folder first, where a user's json.py or random.py would shadow Python's.
-    sys.path[:] = [entry for entry in sys.path if entry not in ("", os.getcwd())]
+    if not sys.flags.safe_path:
+        del sys.path[0]
 
     from gbcheck.cli import main
 

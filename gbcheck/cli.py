@@ -3,149 +3,175 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shlex
 import signal
 import sys
+import threading
 import time
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any, NoReturn, TextIO
 
 from gbcheck import settings
 from gbcheck.findings import Problem, Results, UsageError
 from gbcheck.hints import ENGINES
 from gbcheck.version import __version__
 
-_EPILOG = """exit codes: 0 no error; 1 an error (with --strict, or a warning); 2 something could not be checked.
+_EPILOG = """\
+exit codes:
+  0  no error
+  1  an error, or with --strict a warning
+  2  something could not be checked
+
+Defaults come from [tool.gbcheck] in pyproject.toml.
 gbcheck runs the objective's own code. It is not a sandbox."""
+_FORMATS = ("text", "json", "github")
+_INTERRUPTED = 130
+_QUIET_SECONDS = 1.5  # a run shorter than this shows no progress
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see gbcheck --help)")
 
+    def flags(self) -> dict[str, str]:
+        """The option that sets each value."""
+        return {action.dest: action.option_strings[-1] for action in self._actions if action.option_strings}
 
-def _parser() -> argparse.ArgumentParser:
+
+def _parser() -> _Parser:
     parser = _Parser(
         "gbcheck",
         usage="gbcheck TARGET... [options]",
         description="Check custom objectives for LightGBM, XGBoost and CatBoost.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # a new option must not change what a script means
     )
     add = parser.add_argument
-    add(
-        "targets",
-        nargs="*",
-        metavar="TARGET",
-        help='FILE.py, FILE.ipynb, FOLDER, FILE::name, "FILE::make(alpha=0.3)" or package.module::name',
-    )
+    forms = 'FILE.py, FILE.ipynb, FOLDER, FILE::name, "FILE::make(alpha=0.3)" or package.module::name'
+    add("targets", nargs="*", metavar="TARGET", help=forms)
     add("--explain", metavar="CODE", help="explain a finding, with a broken and a mended example")
     add("--version", action="version", version=f"gbcheck {__version__}")
 
     add = parser.add_argument_group("overriding what is inferred").add_argument
-    add(
-        "--loss",
-        metavar="NAME",
-        help="the gradient's loss: a name in the file, or a standard loss such as huber",
-    )
+    add("--loss", metavar="NAME", help="the gradient's loss: a name in the file, or a standard one (huber)")
     add("--task", help=", ".join(settings.TASKS))
     add("--interface", help=", ".join(settings.INTERFACES))
 
+    _add_trial_options(parser)
+    _add_report_options(parser)
+    return parser
+
+
+def _add_trial_options(parser: _Parser) -> None:
     add = parser.add_argument_group("trial fits").add_argument
-    add(
-        "--engine",
-        dest="engines",
-        action="append",
-        metavar="NAME",
-        help=f"{', '.join(ENGINES)}; repeatable (default: all)",
-    )
-    add("--no-fit", dest="fit", action="store_const", const=False, help="check the derivatives only")
+    engines = f"{', '.join(ENGINES)}; repeatable (default: all)"
+    add("--engine", dest="engines", action="append", metavar="NAME", help=engines)
+    add("--no-fit", dest="fit", action="store_false", default=None, help="check the derivatives only")
     add("--data", metavar="FILE", help="use your own table: CSV, TSV or Parquet")
     add("--target", action="append", metavar="COL", help="its label column; repeat for several targets")
     for name in ("weight", "group", "offset"):
         add(f"--{name}", metavar="COL", help=f"its {name} column")
     add("--rounds", type=int, metavar="N", help="rounds in each trial (default: 30)")
-    add(
-        "--param",
-        dest="params",
-        action="append",
-        metavar="KEY=VALUE",
-        help="a training parameter; repeatable",
-    )
+    add("--param", dest="params", action="append", metavar="KEY=VALUE", help="for training; repeatable")
     add("--seed", type=int, metavar="N", help="for generated data and sampling (default: 0)")
     add("--timeout", type=float, metavar="SECONDS", help="the longest that one call may take (default: 30)")
 
+
+def _add_report_options(parser: _Parser) -> None:
+    # A flag that is left out is None, so that the project's setting applies.
     add = parser.add_argument_group("reporting").add_argument
-    add("--format", choices=("text", "json", "github"), default="text")
+    add("--format", choices=_FORMATS, default="text", help="github: annotations for GitHub Actions")
     add("--html", metavar="FILE", help="also write a page with plots")
-    add("--strict", action="store_const", const=True, help="fail on warnings too")
+    add("--strict", action="store_true", default=None, help="fail on warnings too")
     add("--ignore", action="append", metavar="CODE", help="accept a finding; repeatable")
-    add("--allow-empty", action="store_const", const=True, help="pass when no objective is found")
-    add(
-        "--no-cache", dest="cache", action="store_const", const=False, help="neither read nor write the cache"
-    )
-    return parser
+    add("--allow-empty", action="store_true", default=None, help="pass when no objective is found")
+    add("--no-cache", dest="cache", action="store_false", default=None, help="neither read nor write it")
 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        return _run(argv)
+        with _exit_on_termination():
+            return _run(argv)
     except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 2
+        return _INTERRUPTED
+
+
+@contextlib.contextmanager
+def _exit_on_termination() -> Iterator[None]:
+    """Leaving by an exception, and not by the signal's default, ends the workers too."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _run(argv: list[str]) -> int:
-    format_ = "text"
+    format_ = _requested_format(argv)
     try:
-        given = vars(_parser().parse_intermixed_args(argv))
-        targets, format_, page, code = (given.pop(name) for name in ("targets", "format", "html", "explain"))
-        if code:
-            from gbcheck.render.explain import explain
-
-            print(explain(code))
-            return 0
+        given = _parse(argv)
+        targets, page, code = given.pop("targets"), given.pop("html"), given.pop("explain")
+        if code is not None:
+            return _explain(code, format_)
         if not targets:
             raise UsageError("name a file to check, as in `gbcheck my_objective.py` (see gbcheck --help)")
-        if page:
+        if page is not None:
             _refuse_to_overwrite(page)
         results = _check(targets, given)
         results.command = shlex.join(["gbcheck", *argv])
-        if page:
+        if page is not None:
             _write_page(results, page)
     except UsageError as error:
         results = Results(problems=[Problem(str(error))])
+    except Exception as error:
+        # Python's own exit code would be 1, which says that the objective is at fault.
+        import traceback
+
+        _write(traceback.format_exc(), sys.stderr)
+        results = Results(problems=[Problem(f"gbcheck itself failed; please report this: {error!r}")])
     _print(results, format_)
     return results.exit_code
 
 
-def _check(targets: list[str], given: dict[str, Any]) -> Results:
-    from gbcheck.run import session
-    from gbcheck.run.targets import plan
-
-    given["params"] = given["params"] and dict(map(_parameter, given["params"]))
-    given["ignore"] = given["ignore"] and [
-        code.strip() for codes in given["ignore"] for code in codes.split(",")
-    ]
-    project = settings.load(given)
-    started = time.monotonic()
-
-    def show(done: int, total: int) -> None:
-        if sys.stderr.isatty() and (elapsed := time.monotonic() - started) > 1.5:
-            print(f"\rchecked {done} of {total} ({elapsed:.0f} s)", end="", file=sys.stderr, flush=True)
-
+def _requested_format(argv: list[str]) -> str:
+    """Read on its own, so that a script gets JSON even when the rest of the command is wrong."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--format", choices=_FORMATS, default="text")
     try:
-        return session.run(plan(targets, project), project, show)
-    finally:
-        if sys.stderr.isatty():
-            print(f"\r{' ' * 40}\r", end="", file=sys.stderr, flush=True)
+        return parser.parse_known_args(argv)[0].format
+    except UsageError:
+        return "text"
+
+
+def _parse(argv: list[str]) -> dict[str, Any]:
+    parser = _parser()
+    # argparse loses "--" when options and targets are mixed.
+    end = argv.index("--") if "--" in argv else len(argv)
+    arguments, unknown = parser.parse_known_intermixed_args(argv[:end])
+    flags = parser.flags()
+    if unknown:
+        option = unknown[0].partition("=")[0]
+        hint = settings.did_you_mean(option, flags.values()) or " (see gbcheck --help)"
+        raise UsageError(f"unknown option {option}{hint}")
+    given = vars(arguments)
+    del given["format"]
+    given["targets"] = [*given["targets"], *argv[end + 1 :]]
+    if given["params"]:
+        given["params"] = dict(map(_parameter, given["params"]))
+    for name in ("engines", "ignore"):
+        if given[name]:
+            given[name] = [item.strip() for items in given[name] for item in items.split(",")]
+    for name, value in given.items():
+        if value is not None and name not in ("targets", "html", "explain"):
+            settings.checked(name, value, flags[name])
+    return given
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -160,9 +186,49 @@ def _parameter(text: str) -> tuple[str, Any]:
     return key, value
 
 
+def _explain(code: str, format_: str) -> int:
+    import json
+
+    from gbcheck.render.explain import explain
+
+    text = explain(code)
+    if format_ == "json":
+        text = json.dumps({"version": 1, "code": code, "explanation": text}, indent=1)
+    _write(text + "\n", sys.stdout)
+    return 0
+
+
+def _check(targets: list[str], given: dict[str, Any]) -> Results:
+    from gbcheck.run import session
+    from gbcheck.run.targets import plan
+
+    project = settings.load(given)
+    with contextlib.closing(_ProgressLine()) as progress:
+        return session.run(plan(targets, project), project, progress.show)
+
+
+class _ProgressLine:
+    """One line on a terminal's stderr, redrawn in place and wiped before the report."""
+
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self.text = ""
+
+    def show(self, done: int, total: int) -> None:
+        elapsed = time.monotonic() - self.started
+        text = f"checked {done} of {total} ({elapsed:.0f} s)"
+        if elapsed > _QUIET_SECONDS and text != self.text and _is_terminal(sys.stderr):
+            self.text = text
+            _write(f"\r{text}", sys.stderr)
+
+    def close(self) -> None:
+        if self.text:
+            _write(f"\r{' ' * len(self.text)}\r", sys.stderr)
+
+
 def _refuse_to_overwrite(page: str) -> None:
     """A forgotten file name would make the next target the page."""
-    if os.path.exists(page) and not page.lower().endswith((".html", ".htm")):
+    if os.path.isfile(page) and not page.lower().endswith((".html", ".htm")):
         raise UsageError(f"--html would overwrite {page}; give a name that ends in .html")
 
 
@@ -180,10 +246,35 @@ def _write_page(results: Results, path: str) -> None:
 def _print(results: Results, format_: str) -> None:
     from gbcheck.render import github, json, terminal
 
-    if format_ != "text":
-        print((json if format_ == "json" else github).render(results), flush=True)
+    stream = sys.stdout
+    if format_ == "json":
+        text = json.render(results)
+    elif format_ == "github":
+        text = github.render(results, os.environ.get("GITHUB_WORKSPACE"))
+    else:
+        if results.problems and not results.objectives:
+            stream = sys.stderr
+        colour = _is_terminal(stream) and not os.environ.get("NO_COLOR")
+        text = terminal.render(results, terminal.Style(colour, _encoding(stream).startswith("utf")))
+    _write(text + "\n", stream)
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _encoding(stream: TextIO | None) -> str:
+    return (getattr(stream, "encoding", None) or "utf-8").lower()
+
+
+def _write(text: str, stream: TextIO | None) -> None:
+    """Neither a narrow encoding nor a reader that has gone, such as `head`, may change the exit code."""
+    if stream is None:
         return
-    stream = sys.stderr if results.problems and not results.objectives else sys.stdout
-    colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    style = terminal.Style(colour, (stream.encoding or "").lower().startswith("utf"))
-    print(terminal.render(results, style), file=stream, flush=True)
+    encoding = _encoding(stream)
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

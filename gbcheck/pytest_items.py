@@ -11,12 +11,16 @@ from typing import Any
 import pytest
 
 from gbcheck import settings
-from gbcheck.findings import Problem, UsageError
+from gbcheck.findings import Problem, Results, UsageError
 from gbcheck.render import terminal
 from gbcheck.run import session, targets
 from gbcheck.testing import failure_text
 
-_VERDICT, _WARNING, _IGNORED = "gbcheck_verdict", "gbcheck_warning", "gbcheck_ignored"
+# Properties of an item. They reach the summary from xdist's workers, and the JUnit file.
+_VERDICT = "gbcheck_verdict"
+_WARNING = "gbcheck_warning"
+_IGNORED = "gbcheck_ignored"
+_PROBLEM = "gbcheck_problem"
 
 
 class ObjectiveItem(pytest.Item):
@@ -29,21 +33,25 @@ class ObjectiveItem(pytest.Item):
         try:
             results = session.run(self.plan, self.project)
         except UsageError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-        if self.plan.jobs and not results.objectives:
-            pytest.skip("not an objective")
-        # Properties reach the summary from xdist's workers, and the JUnit file.
-        for result in results.objectives:
-            self.user_properties.append((_VERDICT, result.verdict))
-            self.user_properties += [(_IGNORED, finding.code) for finding in result.ignored]
-        self.user_properties += [
-            (_WARNING, f"{finding.code}: {finding.message}") for finding in results.warnings
-        ]
+            results = Results(problems=[Problem(str(error))])
+        else:
+            if self.plan.jobs and not results.objectives:
+                pytest.skip("it looked like an objective, but is not one")
+        self.user_properties.extend(_properties(results))
         if not results.ok:
             pytest.fail(failure_text(results), pytrace=False)
 
-    def reportinfo(self) -> tuple[Path, int | None, str]:
-        return self.path, self.plan.jobs[0].place.line - 1 if self.plan.jobs else None, self.name
+    def reportinfo(self) -> tuple[Path, int, str]:
+        line = self.plan.jobs[0].place.line if self.plan.jobs else 1
+        return self.path, line - 1, self.name
+
+
+def _properties(results: Results) -> Iterator[tuple[str, str]]:
+    for result in results.objectives:
+        yield _VERDICT, result.verdict
+        yield from ((_IGNORED, finding.code) for finding in result.ignored)
+    yield from ((_WARNING, f"{finding.code}: {finding.message}") for finding in results.warnings)
+    yield from ((_PROBLEM, problem.message) for problem in results.problems)
 
 
 class ObjectiveFile(pytest.File):
@@ -59,61 +67,72 @@ class ObjectiveFile(pytest.File):
 
 
 class Collection:
+    """The hooks that are registered only when --gbcheck is given."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.targets: list[str] = config.getoption("gbcheck")
+        # Read at start-up, so that a bad setting is one usage error and not a crash of each xdist worker.
+        try:
+            self.project = settings.load({}, str(config.invocation_params.dir))
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from None
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
         if isinstance(collector, pytest.Session) and report.passed:
-            report.result += self._files(collector)
+            report.result = [*report.result, *self._files(collector)]
         return report
 
-    def _files(self, parent: pytest.Session) -> list[ObjectiveFile]:
-        config = parent.config
-        try:
-            project = settings.load({}, str(config.invocation_params.dir))
-        except UsageError as error:
-            raise pytest.UsageError(str(error)) from None
-        named = config.getoption("gbcheck")
-        plan = targets.plan(named, project)
-        if not plan.jobs and not plan.problems and not project.options().allow_empty:
-            plan.problems.append(Problem(f"no objective found in {', '.join(named)}"))
+    def _files(self, parent: pytest.Session) -> Iterator[ObjectiveFile]:
         by_file: dict[str, dict[str, targets.Plan]] = {}
-        parts = [
-            (job.file.path if job.file else job.place.file, job.name, targets.Plan([job]))
-            for job in plan.jobs
-        ]
-        parts += [
-            (p.place.file if p.place else named[0].partition("::")[0], "gbcheck", targets.Plan([], [p]))
-            for p in plan.problems
-        ]
-        for path, name, part in parts:
-            plans = by_file.setdefault(os.path.abspath(path), {})
-            plans[f"{name}[{len(plans) + 1}]" if name in plans else name] = part
-        return [
-            ObjectiveFile.from_parent(
-                parent, path=Path(path), nodeid=_node_id(path, config.rootpath), plans=plans, project=project
+        seen: Counter[tuple[str, str]] = Counter()
+        for file, name, plan in self._items():
+            path = os.path.abspath(file)
+            seen[path, name] += 1
+            unique = name if seen[path, name] == 1 else f"{name}[{seen[path, name]}]"
+            by_file.setdefault(path, {})[unique] = plan
+        for path, plans in by_file.items():
+            node_id = _node_id(Path(path), parent.config.rootpath)
+            yield ObjectiveFile.from_parent(
+                parent, path=Path(path), nodeid=node_id, plans=plans, project=self.project
             )
-            for path, plans in by_file.items()
-        ]
+
+    def _items(self) -> Iterator[tuple[str, str, targets.Plan]]:
+        """The file, name and work of each item. A target that cannot be checked is an item that fails."""
+        plan = targets.plan(self.targets, self.project)
+        if not plan.jobs and not plan.problems and not self.project.options().allow_empty:
+            plan.problems.append(Problem(f"no objective found in {', '.join(self.targets)}"))
+        for job in plan.jobs:
+            yield job.file.path if job.file else job.place.file, job.name, targets.Plan([job])
+        for problem in plan.problems:
+            file = problem.place.file if problem.place else self._target_of(problem)
+            yield file, "gbcheck", targets.Plan([], [problem])
+
+    def _target_of(self, problem: Problem) -> str:
+        paths = [target.partition("::")[0] for target in self.targets]
+        return max((path for path in paths if path in problem.message), key=len, default=paths[0])
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        reports = [
-            report for outcome in ("passed", "failed") for report in terminalreporter.stats.get(outcome, ())
-        ]
-        found = sorted(
-            (r.nodeid, key, value)
-            for r in reports
-            for key, value in getattr(r, "user_properties", ())
-            if str(key).startswith("gbcheck_")
-        )
-        if not found:
+        found: dict[str, list[tuple[str, str]]] = {_VERDICT: [], _WARNING: [], _IGNORED: [], _PROBLEM: []}
+        for outcome in ("passed", "failed"):
+            for report in terminalreporter.stats.get(outcome, ()):
+                for key, value in getattr(report, "user_properties", ()):
+                    if key in found:
+                        found[key].append((report.nodeid, value))
+        if not any(found.values()):
             return
         terminalreporter.section("gbcheck")
-        for node, key, value in found:
-            if key == _WARNING:
-                terminalreporter.line(terminal.Style().paint(f"{node}: warning {value}"))
-        verdicts = Counter(value for _, key, value in found if key == _VERDICT)
-        terminalreporter.line(terminal.tally(verdicts, ignored=sum(key == _IGNORED for _, key, _ in found)))
+        for node_id, warning in sorted(found[_WARNING]):
+            terminalreporter.line(terminal.Style().paint(f"{node_id}: warning {warning}"))
+        tally = terminal.tally(
+            Counter(verdict for _, verdict in found[_VERDICT]),
+            ignored=len(found[_IGNORED]),
+            problems=len(found[_PROBLEM]),
+            strict=self.project.options().strict,
+        )
+        terminalreporter.line(tally)
 
 
-def _node_id(path: str, root: Path) -> str:
-    return (Path(path).relative_to(root) if Path(path).is_relative_to(root) else Path(path)).as_posix()
+def _node_id(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("gbcheck"):
         from gbcheck.pytest_items import Collection
 
-        config.pluginmanager.register(Collection(), "gbcheck-collection")
+        config.pluginmanager.register(Collection(config), "gbcheck-collection")
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -10,16 +11,28 @@ from gbcheck.findings import Finding, ObjectiveResult, Place, Results
 
 
 def document(results: Results) -> dict[str, Any]:
-    return {
+    fields = {
         "version": 1,
         "objectives": [_objective(result) for result in results.objectives],
         "problems": [{"message": problem.message, **_place(problem.place)} for problem in results.problems],
         "exit_code": results.exit_code,
+        "strict": results.strict,
+        "seed": results.seed,
     }
+    return _finite(fields)
 
 
 def render(results: Results) -> str:
     return json.dumps(document(results), indent=1, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _place(place: Place | None) -> dict[str, Any]:
