@@ -1,120 +1,145 @@
-"""Remembers results, as JSON, for as long as nothing that they came from changes. Any trouble only costs time."""
+"""Remembers results, as JSON, until something that they came from changes. Any trouble only costs time.
+
+An entry's name covers what is known before the objective runs. What only the run reveals (its `Inputs`) is
+stored in the entry, and compared at each look-up.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
-import sys
-from functools import cached_property
-from typing import Any
+import re
+import time
 
 from gbcheck.findings import ObjectiveResult
-from gbcheck.run.fingerprints import digest, file_digest, stamp
-from gbcheck.run.jobs import Answer, Job
+from gbcheck.run import fingerprints
+from gbcheck.run.fingerprints import digest
+from gbcheck.run.jobs import Answer, Inputs, Job
 from gbcheck.source import files
-from gbcheck.source.project import is_installed
-from gbcheck.version import __version__
 
 FOLDER = ".gbcheck_cache"
 MAX_BYTES = 50_000_000
-_ENVIRONMENT = ("PYTHONPATH", "LD_LIBRARY_PATH")
+_OWN_NAME = r"[0-9a-f]{64}\.json|.*\.[0-9a-f]{16}\.tmp"
+_TROUBLE = (OSError, ValueError, KeyError, TypeError, RecursionError)
 
 
 class Cache:
+    """Serves one run: it looks at each file once."""
+
     def __init__(self, root: str) -> None:
         self.folder = os.path.join(root, FOLDER)
-        self._data_digests: dict[str, str] = {}
-        self._stamps: dict[str, list[int] | None] = {}
+        self._opened_at = time.time_ns()
         self._keys: dict[int, str] = {}
-
-    @cached_property
-    def _installation(self) -> list[Any]:
-        """Installing, upgrading or removing any package changes its site-packages folder."""
-        folders = [(path, stamp(path)) for path in sys.path if is_installed(os.path.join(path, ""))]
-        return [
-            __version__,
-            sys.version,
-            sys.executable,
-            folders,
-            [os.environ.get(name) for name in _ENVIRONMENT],
-        ]
-
-    def _path(self, job: Job) -> str:
-        """Settled at the first look-up, before the job runs, so that a later edit cannot take over its result."""
-        assert job.file is not None
-        if id(job) not in self._keys:
-            data = job.options.data
-            if data and data not in self._data_digests:
-                self._data_digests[data] = file_digest(data)
-            options = dataclasses.replace(job.options, strict=False, allow_empty=False, exclude=())
-            parts = [
-                job.file.path,
-                job.file.text,
-                job.file.cells,
-                job.file.incomplete,
-                job.selector,
-                job.index,
-                repr(options),
-            ]
-            parts += [self._data_digests.get(data or ""), job.folder, job.import_path, self._installation]
-            self._keys[id(job)] = digest(json.dumps(parts))
-        return os.path.join(self.folder, f"{self._keys[id(job)]}.json")
-
-    def _stamp(self, path: str) -> list[int] | None:
-        if path not in self._stamps:
-            self._stamps[path] = stamp(path)
-        return self._stamps[path]
+        self._installation = functools.cache(fingerprints.installation)
+        self._layout = functools.cache(fingerprints.layout)
+        self._stamp = functools.cache(fingerprints.stamp)
+        self._data_digest = functools.cache(_data_digest)
+        self._source_digest = functools.cache(_source_digest)
 
     def get(self, job: Job) -> Answer | None:
         try:
-            with open(self._path(job), encoding="utf-8") as stream:
-                checksum, body = stream.read().removeprefix('["').removesuffix("]").split('",', 1)
-            entry = json.loads(body)
-            if checksum != digest(body) or any(
-                self._stamp(path) != known for path, known in entry["packages"].items()
-            ):
+            key = self._key(job)
+            with open(self._path(key), encoding="utf-8") as stream:
+                checksum, entry = json.load(stream)
+            if checksum != _checksum(key, entry):
                 return None
-            for path, known in entry["sources"].items():
-                is_own = job.file is not None and path == job.file.path
-                if not is_own and (digest(files.read(path).text) if os.path.isfile(path) else None) != known:
-                    return None
+            inputs = Inputs(**entry["inputs"])
+            if entry["state"] != self._state(inputs) or not self._has_same_sources(job, inputs):
+                return None
             return Answer(entry["result"] and ObjectiveResult.from_dict(entry["result"]))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except _TROUBLE:
             return None
 
     def put(self, job: Job, answer: Answer) -> None:
-        if answer.sources is None:
+        inputs = answer.inputs
+        if inputs is None or any(map(self._changed_during_run, [*inputs.files, job.options.data or ""])):
             return
-        packages = {path: self._stamp(path) for path in answer.packages}
-        result = answer.result and dataclasses.asdict(answer.result)
-        body = json.dumps({"sources": answer.sources, "packages": packages, "result": result})
-        with contextlib.suppress(OSError):
-            path = self._path(job)
+        with contextlib.suppress(*_TROUBLE):
+            key = self._key(job)
+            entry = {
+                "inputs": vars(inputs),
+                "state": self._state(inputs),
+                "result": answer.result and dataclasses.asdict(answer.result),
+            }
             os.makedirs(self.folder, exist_ok=True)
-            _write(os.path.join(self.folder, ".gitignore"), "*\n")
-            _write(path, f'["{digest(body)}",{body}]')
+            if not os.path.exists(ignore_file := os.path.join(self.folder, ".gitignore")):
+                _write(ignore_file, "*\n")
+            _write(self._path(key), json.dumps([_checksum(key, entry), entry]))
 
     def trim(self) -> None:
         """Drops the oldest entries beyond the size limit."""
-        with contextlib.suppress(OSError):
-            entries = [
-                (entry.stat(), entry.path) for entry in os.scandir(self.folder) if entry.name != ".gitignore"
-            ]
-            total = 0
-            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-                total += status.st_size
-                if total > MAX_BYTES:
+        entries = []
+        with contextlib.suppress(OSError), os.scandir(self.folder) as listing:
+            for entry in listing:
+                with contextlib.suppress(OSError):  # another run may be trimming too
+                    if re.fullmatch(_OWN_NAME, entry.name):
+                        entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > MAX_BYTES:
+                with contextlib.suppress(OSError):
                     os.remove(path)
+
+    def _path(self, key: str) -> str:
+        return os.path.join(self.folder, f"{key}.json")
+
+    def _key(self, job: Job) -> str:
+        """Settled before the job runs, so that a later edit cannot take over its result."""
+        if id(job) not in self._keys:
+            assert job.file is not None
+            parts = [
+                (job.file.path, digest(job.file.text), job.file.cells, job.file.incomplete),
+                (job.name, job.selector, job.index),
+                # These three choose targets and the exit code; they change no result.
+                dataclasses.replace(job.options, strict=False, allow_empty=False, exclude=()),
+                job.options.data and self._data_digest(job.options.data),
+                (job.folder, job.import_path, self._layout(os.path.dirname(job.file.path))),
+                self._installation(),
+            ]
+            self._keys[id(job)] = digest(repr(parts))
+        return self._keys[id(job)]
+
+    def _state(self, inputs: Inputs) -> str:
+        stamps = [self._stamp(path) for path in inputs.files]
+        return digest(repr([stamps, [os.environ.get(name) for name in inputs.variables]]))
+
+    def _has_same_sources(self, job: Job, inputs: Inputs) -> bool:
+        assert job.file is not None
+        # Its own text is in the key, and reading a large notebook again would be slow.
+        others = inputs.sources.keys() - {job.file.path}
+        return all(self._source_digest(path) == inputs.sources[path] for path in others)
+
+    def _changed_during_run(self, path: str) -> bool:
+        """Then there is no telling which version the worker saw."""
+        stamp = fingerprints.stamp(path)
+        return stamp is not None and self._opened_at <= stamp[-1] <= time.time_ns()
+
+
+def _checksum(key: str, entry: object) -> str:
+    return digest(key + json.dumps(entry))
+
+
+def _source_digest(path: str) -> str | None:
+    return digest(files.read(path).text) if os.path.isfile(path) else None
+
+
+def _data_digest(path: str) -> str:
+    if not os.path.isfile(path):
+        raise ValueError("a pipe can be read only once")
+    return fingerprints.file_digest(path)
 
 
 def _write(path: str, text: str) -> None:
-    partial = f"{path}.{os.getpid()}.tmp"
+    """Atomically: a reader sees the old file or the new one."""
+    partial = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
         with open(partial, "x", encoding="utf-8") as stream:
             stream.write(text)
         os.replace(partial, path)
     finally:
-        if os.path.lexists(partial):
+        with contextlib.suppress(OSError):
             os.remove(partial)

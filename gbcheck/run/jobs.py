@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from gbcheck.findings import ObjectiveResult, Place
+from gbcheck.findings import ObjectiveResult, Place, UsageError
 from gbcheck.settings import Options
 from gbcheck.source.files import SourceFile
+
+_DEFAULT_MEMORY_MB = 4096
+
+
+def memory_limit() -> int:
+    """The bytes that one job may take."""
+    megabytes = os.environ.get("GBCHECK_MEMORY_MB") or str(_DEFAULT_MEMORY_MB)
+    if not megabytes.isdecimal() or not int(megabytes):
+        raise UsageError(f"GBCHECK_MEMORY_MB must be a positive whole number, not {megabytes!r}")
+    return int(megabytes) * 2**20
 
 
 @dataclass
 class Job:
-    """One objective: the `index`th that `selector` picks in `file`, one in an installed `module`, or a live one."""
+    """One objective: the `index`th that `selector` picks in `file`, one in a `module`, or a live one."""
 
     name: str
     place: Place
@@ -27,15 +38,31 @@ class Job:
     import_path: list[str] = field(default_factory=list)
     wired: bool = False
 
+    @property
+    def engines(self) -> tuple[str, ...]:
+        """Those that it will train in."""
+        return self.options.engines if self.options.fit else ()
+
     def blank_result(self) -> ObjectiveResult:
         return ObjectiveResult(self.name, self.place)
+
+    def unchecked(self, reason: str) -> Answer:
+        """The answer when its worker could not finish."""
+        return Answer(ObjectiveResult(self.name, self.place, unchecked=reason), left_a_fit=True)
+
+
+@dataclass
+class Inputs:
+    """What a result came from, beyond its job."""
+
+    sources: dict[str, str | None]  # each local module's digest, or None where there had to be no file
+    files: list[str]  # of packages, and any others that were read
+    variables: list[str]  # of the environment, read by packages
 
 
 @dataclass
 class Answer:
     result: ObjectiveResult | None  # None when the candidate turned out to be no objective
-    # Each path that was read, with its digest, or None where it had to be absent. None if not to be cached.
-    sources: dict[str, str | None] | None = None
-    packages: list[str] = field(default_factory=list)
+    inputs: Inputs | None = None  # None if it is not to be cached
     usage_error: str | None = None
     left_a_fit: bool = False  # the engines' process may still be waiting for derivatives

@@ -5,95 +5,110 @@ from __future__ import annotations
 import os
 import random
 import re
-import signal
 import sys
 import time
 import traceback
-from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Any
+from types import FrameType, ModuleType
 
 import numpy as np
 
-from gbcheck.engines.remote import Trainer
+from gbcheck.engines.remote import EngineLost, Failure, Trainer
 from gbcheck.findings import Finding, ObjectiveResult, Place, Unavailable, UsageError
-from gbcheck.run import subjects
+from gbcheck.run import ignores, subjects
 from gbcheck.run.fingerprints import digest
-from gbcheck.run.jobs import Answer, Job
+from gbcheck.run.heartbeat import Beat, Heartbeat
+from gbcheck.run.jobs import Answer, Inputs, Job
 from gbcheck.run.pipeline import Pipeline
 from gbcheck.run.subjects import Loaded
-from gbcheck.run.watch import Watch
+from gbcheck.run.watch import Watch, is_users
 from gbcheck.source.discovery import Discovery
 from gbcheck.source.files import SourceFile, shown_path
 from gbcheck.source.loader import Loader, missing_package
-from gbcheck.source.project import is_installed
 
-_IGNORE = re.compile(r"#\s*gbcheck:\s*ignore\[([^\]]*)\]")
-_PULSE_SECONDS = 0.05
+_LINGER_SECONDS = 10
 
 
-def work(job: Job, pipe: Connection, engines: Connection | None) -> None:
-    """Sends True as a sign of life, False before it waits for an engine, a Place if it is stopped, and at last an Answer."""
+def work(job: Job, pipe: Connection, engines: Connection | None, failures: dict[str, Failure]) -> None:
+    """Sends beats while it works, and at last an Answer or an EngineLost. Never returns."""
+    heartbeat = Heartbeat(pipe)
+    trainer = Trainer(engines, heartbeat.wait_for, failures) if engines else None
+    try:
+        _take_callers_place(job)
+        answer = _Worker(job, heartbeat, trainer).answer()
+        answer.left_a_fit = bool(trainer and trainer.is_fitting)
+        heartbeat.finish(answer)
+    except EngineLost as lost:
+        heartbeat.finish(lost)
+    except Exception:
+        trace = traceback.format_exc(limit=-1)
+        heartbeat.finish(job.unchecked(f"gbcheck itself failed; please report this: {trace}"))
+    time.sleep(_LINGER_SECONDS)  # it is killed now, while what it has started can still be traced to it
+    os._exit(0)
+
+
+def _take_callers_place(job: Job) -> None:
     os.chdir(job.folder)
-    sys.path[:], sys.dont_write_bytecode = job.import_path, True
+    sys.path[:] = job.import_path
+    sys.argv = [job.place.file]
+    np.seterr(all="ignore")
     np.random.seed(job.options.seed)
     random.seed(job.options.seed)
-    try:
-        pipe.send(_Worker(job, pipe).answer(engines))
-    except Exception:
-        result = job.blank_result()
-        result.unchecked = f"gbcheck itself failed; please report this: {traceback.format_exc(limit=-1)}"
-        pipe.send(Answer(result, left_a_fit=True))
-    os._exit(0)  # the user's threads and exit handlers must not hold it up
 
 
 class _Worker:
-    def __init__(self, job: Job, pipe: Connection) -> None:
-        self.job, self.pipe = job, pipe
-        self.discovery = Discovery(job.file) if job.file else None
+    def __init__(self, job: Job, heartbeat: Heartbeat, trainer: Trainer | None) -> None:
+        self.job, self.heartbeat, self.trainer = job, heartbeat, trainer
         self.result = job.blank_result()
-        self.watch = Watch()
         self.loaders: list[Loader] = []
-        self.last_pulse = time.monotonic()
-        signal.signal(signal.SIGTERM, self._say_where)
+        self.loaded: Loaded | None = None
+        self.watch = Watch(heartbeat.is_importing, lambda: any(each.is_loading() for each in self.loaders))
+        self.watch.start()
+        self.discovery = Discovery(job.file) if job.file else None
+        heartbeat.report_whereabouts(self._users_line)
+        heartbeat.report_imports()
+        heartbeat.send(Beat("running"))
 
-    def answer(self, engines: Connection | None) -> Answer:
-        loaded, trainer = None, Trainer(engines, self._on_wait) if engines else None
-        self.pipe.send(True)
+    def answer(self) -> Answer:
         try:
-            loaded, pipeline = self._worst_turn()
-            result = self.result = pipeline.result
-            if loaded.weak and pipeline.case is None:
-                return self._answer(None)
-            if trainer:
-                pipeline.train(trainer, self._accepted(loaded, result))
-            pipeline.finish()
+            if not self._check():
+                return Answer(None, self._inputs())
         except UsageError as error:
             return Answer(self.result, usage_error=str(error))
-        except MemoryError:
-            result = self.job.blank_result()
-            result.findings = [Finding("objective-raises", "error", "it ran out of memory")]
         except (Unavailable, ImportError) as need:
-            result = self.result
-            result.unchecked = self._how_to_supply(
-                missing_package(need) if isinstance(need, ImportError) else str(need)
-            )
-            result.findings = [finding for finding in result.findings if finding.code == "wiring"]
-        self._place_findings(loaded, result)
-        return replace(self._answer(result), left_a_fit=bool(trainer and trainer.is_fitting))
+            reason = missing_package(need) if isinstance(need, ImportError) else str(need)
+            self.result.unchecked = _how_to_supply(reason, self.job)
+            self.result.findings = [finding for finding in self.result.findings if finding.code == "wiring"]
+        except (MemoryError, KeyboardInterrupt, SystemExit) as error:
+            self._cut_short(error)
+        self._place_findings()
+        ignores.set_aside(self.result, self._accepted())
+        return Answer(self.result, self._inputs())
+
+    def _check(self) -> bool:
+        """False if the candidate turns out to be no objective."""
+        self.loaded, pipeline = self._worst_turn()
+        self.result = pipeline.result
+        if self.loaded.weak and pipeline.case is None:
+            return False
+        if self.trainer:
+            pipeline.train(self.trainer, self._accepted())
+        pipeline.finish()
+        return True
 
     def _worst_turn(self) -> tuple[Loaded, Pipeline]:
         """Where the file tries several values, the first that fails, or else the first."""
         tried: list[tuple[Loaded, Pipeline]] = []
         while len(tried) < max((loader.turns for loader in self.loaders), default=1):
             result = self.result = self.job.blank_result()
-            loaded = self._load(len(tried))
-            loaded.subject.pulse = self._pulse
+            loaded = self.loaded = self._load(len(tried))
+            loaded.subject.pulse = self.heartbeat.pulse
             pipeline = Pipeline(loaded.subject, self.job.options, self.job.table, result)
             pipeline.check_derivatives()
-            result.assumed += dict.fromkeys(self.loaders[-1].assumed) if self.loaders else ()
+            if self.loaders:
+                result.assumed += dict.fromkeys(self.loaders[-1].assumed)
             tried.append((loaded, pipeline))
-            if any(finding.severity == "error" for finding in result.findings):
+            if result.verdict == "fail":
                 return tried[-1]
         return tried[0]
 
@@ -101,109 +116,97 @@ class _Worker:
         if self.discovery is None:
             return subjects.from_object(self.job)
         candidate = self.discovery.select(self.job.selector)[self.job.index]
-        horizon = (
-            candidate.site.call.step
-            if candidate.site and candidate.site.call and not self.job.selector
-            else candidate.ref.step
-        )
-        self.loaders.append(Loader(self.discovery.resolver, horizon, turn))
-        self.watch.is_loading = lambda: any(loader.is_loading() for loader in self.loaders)
+        call = candidate.site.call if candidate.site and not self.job.selector else None
+        self.loaders.append(Loader(self.discovery.resolver, (call or candidate.ref).step, turn))
         return subjects.from_source(self.job, self.discovery, candidate, self.loaders[-1])
 
-    def _pulse(self) -> None:
-        if time.monotonic() - self.last_pulse > _PULSE_SECONDS:
-            self.last_pulse = time.monotonic()
-            self.pipe.send(True)
-
-    def _on_wait(self, is_waiting: bool) -> None:
-        """Time spent waiting for an engine is not the objective's."""
-        self.pipe.send(not is_waiting)
-
-    def _say_where(self, number: int, frame: Any) -> None:
-        known = self._sources()
-        own = [
-            f
-            for f in traceback.extract_stack(frame)
-            if f.filename in known
-            or not known
-            and "gbcheck" not in f.filename
-            and not is_installed(f.filename)
+    def _cut_short(self, error: BaseException) -> None:
+        """For what no check catches. Ctrl-C is ignored here, so a KeyboardInterrupt is the code's own."""
+        message = "it ran out of memory" if isinstance(error, MemoryError) else f"raised {error!r}"
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        self.result = self.job.blank_result()
+        self.result.findings = [
+            Finding("objective-raises", "error", message, place=self._users_line(frames[-1]))
         ]
-        if own:
-            self.pipe.send(self._resolved(Place(own[-1].filename, own[-1].lineno or 1)))
-        os._exit(1)
+        self.watch.saw_outside = True  # another run may have more memory
+
+    def _users_line(self, innermost: FrameType | None) -> Place | None:
+        """The innermost line of the user's code on a stack."""
+        frame = innermost
+        while frame is not None:
+            path = frame.f_code.co_filename
+            if path == __file__:
+                break  # in a fork of the caller, its frames lie beyond
+            is_own = path in self._sources() or bool(self.loaded and self.loaded.subject.is_own_file(path))
+            if is_own or is_users(path):
+                return self._shown(Place(path, frame.f_lineno or frame.f_code.co_firstlineno))
+            frame = frame.f_back
+        return None
 
     def _sources(self) -> dict[str, SourceFile]:
-        return (
-            {path: module.file for path, module in self.discovery.project.modules.items()}
-            if self.discovery
-            else {}
-        )
+        modules = self.discovery.project.modules if self.discovery else {}
+        return {path: module.file for path, module in modules.items()}
 
-    def _resolved(self, place: Place) -> Place:
+    def _shown(self, place: Place) -> Place:
         """A frame's file and line as a place that can be shown."""
+        if place.source:
+            return place
         source = subjects.source_of(place.file, self._sources())
         return source.place(place.line) if source else place
 
-    def _how_to_supply(self, need: str) -> str:
-        if ". " in need or not self.job.file:
-            return f"it needs {need}"
-        name = self.job.name.partition(".")[0].replace("<lambda>", "make")
-        wanted = re.search(r"a value for `(\w+)`(?: of `(\w+)`)?", need)
-        call = (
-            f"{(wanted[2] or name).replace('__init__', name)}({wanted[1]}=...)" if wanted else f"{name}(...)"
-        )
-        method = self.job.name.removeprefix(name)
-        return (
-            f'it needs {need}. Give the value yourself, as in gbcheck "{shown_path(self.job.file.path)}::{call}{method}", '
-            "or pass the live object to gbcheck.check()"
-        )
+    def _accepted(self) -> set[str]:
+        places = [*self.loaded.span, *self.loaded.places.values()] if self.loaded else []
+        return {*self.job.options.ignore, *ignores.commented_codes([*places, self.result.place])}
 
-    def _accepted(self, loaded: Loaded | None, result: ObjectiveResult) -> set[str]:
-        places = [*loaded.span, *loaded.places.values()] if loaded else []
-        comments = [match[1] for place in (*places, result.place) for match in _IGNORE.finditer(place.source)]
-        return {
-            *self.job.options.ignore,
-            *(code.strip() for comment in comments for code in comment.split(",")),
-        }
+    def _place_findings(self) -> None:
+        places = self.loaded.places if self.loaded else {}
+        self.result.place = places.get("objective", self.result.place)
+        for finding in self.result.findings:
+            if finding.place:
+                finding.place = self._shown(finding.place)
+            else:
+                finding.place = places.get(finding.about, self.result.place)
 
-    def _place_findings(self, loaded: Loaded | None, result: ObjectiveResult) -> None:
-        places = loaded.places if loaded else {}
-        result.place = places.get("objective", result.place)
-        accepted, kept = self._accepted(loaded, result), []
-        for finding in result.findings:
-            finding.place = (
-                self._resolved(finding.place) if finding.place else places.get(finding.about, result.place)
-            )
-            is_ignored = finding.code in accepted or any(
-                finding.code in re.split(r"[,\s]+", m[1]) for m in _IGNORE.finditer(finding.place.source)
-            )
-            (result.ignored if is_ignored else kept).append(finding)
-        codes = {finding.code for finding in kept}
-        result.findings = [
-            finding if finding.caused_by in codes else replace(finding, caused_by=None) for finding in kept
-        ]
-
-    def _answer(self, result: ObjectiveResult | None) -> Answer:
-        is_unsteady = result and any(
-            f.code == "nondeterministic" for f in (*result.findings, *result.ignored)
-        )
-        is_repeatable = all(loader.repeatable for loader in self.loaders) and not self.watch.saw_outside
-        if not self.discovery or not is_repeatable or is_unsteady or (result and result.unchecked):
-            return Answer(result)
+    def _inputs(self) -> Inputs | None:
+        """What the result came from, or None if that is not fully known."""
+        has_engine_failed = bool(self.trainer and self.trainer.failures)
+        if self.discovery is None or self.watch.saw_outside or has_engine_failed:
+            return None
+        if not _is_settled(self.result) or not all(loader.repeatable for loader in self.loaders):
+            return None
         sources: dict[str, str | None] = dict.fromkeys(self.discovery.project.absent)
         sources |= {path: digest(file.text) for path, file in self._sources().items() if os.path.isfile(path)}
-        modules = {
-            name: vars(module).get("__file__")
-            for name, module in list(sys.modules.items())
-            if hasattr(module, "__dict__")
-        }
-        packages = [
-            path
-            for name, path in modules.items()
-            if isinstance(path, str)
-            and path not in sources
-            and name.partition(".")[0] not in sys.stdlib_module_names
-            and ("." not in name or not is_installed(path))
-        ]
-        return Answer(result, sources, sorted(set(packages)))
+        files = {*self.watch.files, *_module_files(), *(self.trainer.files if self.trainer else ())}
+        return Inputs(sources, sorted(files - sources.keys()), sorted(self.watch.variables))
+
+
+def _is_settled(result: ObjectiveResult) -> bool:
+    codes = {finding.code for finding in (*result.findings, *result.ignored)}
+    return not result.unchecked and "nondeterministic" not in codes
+
+
+def _module_files() -> set[str]:
+    """Of the packages in use. Python's version and gbcheck's source are in every key already."""
+    covered = {*sys.stdlib_module_names, "gbcheck"}
+    paths = (
+        ModuleType.__getattribute__(module, "__dict__").get("__file__")  # wakes no lazy module
+        for name, module in list(sys.modules.items())
+        if issubclass(type(module), ModuleType) and name.partition(".")[0] not in covered
+    )
+    return {path for path in paths if isinstance(path, str)}
+
+
+def _how_to_supply(need: str, job: Job) -> str:
+    has_advice = ". " in need
+    if has_advice or not job.file:
+        return f"it needs {need}"
+    name = job.name.partition(".")[0].replace("<lambda>", "make")
+    call = f"{name}(...)"
+    if wanted := re.search(r"a value for `(\w+)`(?: of `(\w+)`)?", need):
+        parameter, maker = wanted.groups()
+        call = f"{name if maker in (None, '__init__') else maker}({parameter}=...)"
+    target = f"{shown_path(job.file.path)}::{call}{job.name.removeprefix(name)}"
+    return (
+        f'it needs {need}. Give the value yourself, as in gbcheck "{target}", '
+        "or pass the live object to gbcheck.check()"
+    )

@@ -1,0 +1,89 @@
+"""How a worker tells its supervisor what it is doing, so that time is charged to the right party."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from types import FrameType
+from typing import Any, Literal, NamedTuple
+
+from gbcheck.findings import Place
+
+PULSE_SECONDS = 0.05
+WHERE_SIGNAL = getattr(signal, "SIGUSR1", None)  # Windows has none, so a hang has no line there
+
+Activity = Literal["starting", "running", "importing", "waiting"]
+
+
+class Beat(NamedTuple):
+    activity: Activity
+    subject: str = ""  # the module being imported, or the engine being waited for
+    is_progress: bool = True  # a call has returned, so the clocks start again
+
+
+class Whereabouts(NamedTuple):
+    """The reply to WHERE_SIGNAL."""
+
+    place: Place | None  # None when none of the user's code is running
+
+
+class Heartbeat:
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe = pipe
+        self._owner = (os.getpid(), threading.get_ident())
+        self._last_pulse = time.monotonic()
+        self._imports = threading.local()
+
+    def send(self, message: object) -> None:
+        # The user's threads and forked children share this object, and would garble the pipe.
+        if (os.getpid(), threading.get_ident()) == self._owner:
+            self.pipe.send(message)
+
+    def pulse(self) -> None:
+        """A call of the user's code has returned."""
+        if time.monotonic() - self._last_pulse > PULSE_SECONDS:
+            self._last_pulse = time.monotonic()
+            self.send(Beat("running"))
+
+    def wait_for(self, engine: str | None) -> None:
+        self.send(Beat("waiting", engine) if engine else Beat("running"))
+
+    def is_importing(self) -> bool:
+        return getattr(self._imports, "is_open", False)
+
+    def report_imports(self) -> None:
+        """Importing a large package can take longer than any call may, and is not the objective's fault."""
+        # Private, but the one function behind both `import` and `import_module`, and only for new modules.
+        bootstrap: Any = importlib._bootstrap
+        load = bootstrap._find_and_load
+
+        def reported_load(name: str, *arguments: Any, **keywords: Any) -> Any:
+            if self.is_importing():
+                return load(name, *arguments, **keywords)
+            self._imports.is_open = True
+            self.send(Beat("importing", name, is_progress=False))
+            profiler = sys.getprofile()
+            sys.setprofile(None)  # the first call is traced, which makes an import several times slower
+            try:
+                return load(name, *arguments, **keywords)
+            finally:
+                sys.setprofile(profiler)
+                self._imports.is_open = False
+                self.send(Beat("running", is_progress=False))
+
+        bootstrap._find_and_load = reported_load
+
+    def report_whereabouts(self, locate: Callable[[FrameType | None], Place | None]) -> None:
+        if WHERE_SIGNAL:
+            signal.signal(WHERE_SIGNAL, lambda number, frame: self.send(Whereabouts(locate(frame))))
+
+    def finish(self, message: object) -> None:
+        if WHERE_SIGNAL:
+            signal.signal(WHERE_SIGNAL, signal.SIG_IGN)  # a reply must not land inside a long message
+        self.send(message)
