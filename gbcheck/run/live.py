@@ -7,6 +7,7 @@ import functools
 import inspect
 import io
 import linecache
+import marshal
 import os
 import pickle
 import re
@@ -174,6 +175,9 @@ class _Survey:
         if type(value) in (_LOCK, _REENTRANT_LOCK):
             return _new_lock, (type(value) is _REENTRANT_LOCK,)
         try:
+            if type(value) is CodeType:
+                # cloudpickle may drop the file name, and with it the report's lines and inline ignores.
+                return marshal.loads, (marshal.dumps(value),)
             recipe = reducer(value) if reducer else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
             # Such as a function under lru_cache: a worker would run the user's module again to find it.
             if isinstance(recipe, str) and _is_own(sys.modules.get(getattr(value, "__module__", ""))):
