@@ -57,7 +57,8 @@ def one_file(*options: str, text: str = inputs.PSEUDO_HUBER) -> Callable[[Bench]
         (bench.folder / "model.py").write_text(text)
         command = gbcheck(bench.folder, "model.py", *options)
         command.seconds()  # fills the cache, unless it is turned off
-        return Comparison(*bench.meter.compare(command, by_hand()))
+        ours, baseline = bench.meter.compare(command, by_hand())
+        return Comparison(ours, baseline)
 
     return measure
 
@@ -65,7 +66,8 @@ def one_file(*options: str, text: str = inputs.PSEUDO_HUBER) -> Callable[[Bench]
 def twenty_files(bench: Bench) -> Comparison:
     for number in range(20):
         (bench.folder / f"model_{number}.py").write_text(inputs.PSEUDO_HUBER)
-    return Comparison(*bench.meter.compare(gbcheck(bench.folder, ".", "--no-cache"), by_hand()))
+    ours, baseline = bench.meter.compare(gbcheck(bench.folder, ".", "--no-cache"), by_hand())
+    return Comparison(ours, baseline)
 
 
 def slowest_case(bench: Bench) -> Comparison:
