@@ -1,0 +1,420 @@
+"""Whatever an objective or an engine does to its process, the run reports it and leaves nothing behind."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, or Linux's child reaper")
+
+METHODS = ["fork", "spawn"] if sys.platform == "linux" else ["spawn"]
+GIVE_UP_SECONDS = 120  # only so that a broken gbcheck fails a test instead of blocking it
+
+OBJECTIVE = """\
+import os, signal, subprocess, sys, time, traceback
+import numpy as np
+
+def is_training():
+    return any(frame.f_code.co_name == "fit" for frame, _ in traceback.walk_stack(None))
+
+def is_first_time():
+    return not os.path.exists(__file__ + ".seen") and not open(__file__ + ".seen", "w").close()
+
+def squared_loss(y_true, y_pred):
+    return (y_pred - y_true) ** 2 / 2
+
+def squared_objective(y_true, y_pred):
+{body}
+    grad, hess = y_pred - y_true, np.ones_like(y_pred)
+    return grad, hess
+"""
+BODY_LINE = OBJECTIVE.splitlines().index("{body}") + 1
+
+SLEEPER = "subprocess.Popen(['sleep', '600'], start_new_session={detached})"
+LOOP = "while True: pass"
+SIGNAL_ENGINES = """
+if is_training() and is_first_time():
+    import psutil
+    for sibling in psutil.Process().parent().children():
+        if sibling.pid != os.getpid() and "resource_tracker" not in " ".join(sibling.cmdline()):
+            sibling.send_signal(signal.{name})
+"""
+
+# The body, the finding that it must get, words of its message, and whether that points at the body's line.
+MISBEHAVIOURS = {
+    "loop": (LOOP, "objective-hangs", "did not return within 1 seconds", True),
+    "loop_in_training": ("while is_training(): pass", "objective-hangs", "did not return", False),
+    "loop_in_compiled_code": ("sum(range(10**18))", "objective-hangs", "did not return", False),
+    "loop_of_imports": (
+        "while True: time.sleep(0.01); exec('try: import absent\\nexcept ImportError: pass')",
+        *("objective-hangs", "did not return", True),
+    ),
+    "abort": ("os.abort()", "objective-raises", "SIGABRT", False),
+    "abort_in_training": ("if is_training(): os.abort()", "objective-raises", "SIGABRT", False),
+    "hard_exit": ("os._exit(0)", "objective-raises", "exit code 0", False),
+    "exit": ("sys.exit(3)", "objective-raises", "sys.exit(3)", True),
+    "input": ("input('go on? ')", "objective-raises", "input()", True),
+    "interrupt": ("raise KeyboardInterrupt", "objective-raises", "KeyboardInterrupt", True),
+    "huge_array": ("np.ones(2**56)", "objective-raises", "out of memory", True),
+    "memory": (
+        "kept = np.ones(400 * 2**20, np.uint8); time.sleep(600)",
+        *("objective-raises", "more than 300 MB", False),
+    ),
+}
+HARMLESS = {
+    "megabytes": "if is_first_time(): print('x' * 5_000_000); os.write(1, b'x' * 5_000_000)\n"
+    "os.write(2, b'x' * 100_000)",
+    "child": f"if is_first_time(): {SLEEPER.format(detached=False)}",
+    "slow_import": "import slow_library",
+    "thread": "import threading\nif is_first_time(): threading.Thread(target=time.sleep, args=[600]).start()",
+    "sound_after_hangs": "pass",
+}
+
+
+class Sandbox:
+    """A folder to run gbcheck in. Every process started there carries its mark."""
+
+    def __init__(self, root, method=METHODS[0]):
+        self.folder, self.packages, self.temporary = root / "work", root / "site-packages", root / "temp"
+        for folder in (self.folder, self.packages, self.temporary):
+            folder.mkdir()
+        self.environment = os.environ | {
+            "GBCHECK_START_METHOD": method,
+            "PYTHONPATH": str(self.packages),
+            "TMPDIR": str(self.temporary),
+            "SANDBOX_MARK": uuid.uuid4().hex,
+        }
+
+    def write(self, name, body):
+        text = OBJECTIVE.format(body=textwrap.indent(body.strip("\n"), "    "))
+        (self.folder / f"{name}.py").write_text(text)
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [sys.executable, *arguments],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        )
+
+    def start_check(self, *options):
+        targets = [f"{path.name}::squared_objective" for path in sorted(self.folder.glob("*.py"))]
+        return self.start("-m", "gbcheck", *targets, "--format", "json", "--no-cache", *options)
+
+    def check(self, *options):
+        return finished(self.start_check(*options))
+
+    def script(self, text):
+        """What a Python script prints, once it has succeeded without a word on stderr."""
+        (self.folder / "script.py").write_text(textwrap.dedent(text))
+        process = self.start("script.py")
+        output, errors = process.communicate(timeout=GIVE_UP_SECONDS)
+        assert (process.returncode, errors) == (0, "")
+        return output
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("SANDBOX_MARK") == self.environment["SANDBOX_MARK"]:
+                    found.append(process)
+        return found
+
+    def is_emptied(self):
+        return comes_true(lambda: not self.processes(), seconds=5)
+
+    def stray_files(self):
+        files = [*self.folder.iterdir(), *self.temporary.iterdir()]
+        return [path.name for path in files if path.suffix not in (".py", ".seen")]
+
+    def close(self):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def finished(process):
+    """The exit code, and each objective's report by the stem of its file."""
+    output, errors = process.communicate(timeout=GIVE_UP_SECONDS)
+    assert errors == ""
+    reports = json.loads(output)["objectives"]
+    return process.returncode, {report["file"].removesuffix(".py"): report for report in reports}
+
+
+def comes_true(condition, seconds=GIVE_UP_SECONDS):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def outcomes(report):
+    return {trial["engine"]: trial["outcome"] for trial in report["trials"]}
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    with contextlib.closing(Sandbox(tmp_path)) as box:
+        yield box
+
+
+@pytest.fixture(params=METHODS)
+def each_sandbox(request, tmp_path):
+    with contextlib.closing(Sandbox(tmp_path, request.param)) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def long_runs(tmp_path_factory):
+    """Runs that mostly wait for a time limit, started together so that they wait side by side."""
+    runs = {}
+    for method in METHODS:
+        hangs, faults = (Sandbox(tmp_path_factory.mktemp(method), method) for _ in range(2))
+        (hangs.packages / "slow_library.py").write_text("import time\ntime.sleep(2)\n")
+        faults.environment["GBCHECK_MEMORY_MB"] = "300"
+        for name, (body, code, *_) in MISBEHAVIOURS.items():
+            (hangs if code == "objective-hangs" else faults).write(name, body)
+        for name, body in HARMLESS.items():
+            (hangs if name in ("slow_import", "sound_after_hangs") else faults).write(name, body)
+        runs["hangs", method] = hangs, hangs.start_check("--engine", "lightgbm", "--timeout", "1")
+        runs["faults", method] = faults, faults.start_check("--engine", "lightgbm", "--interface", "sklearn")
+
+        box = Sandbox(tmp_path_factory.mktemp(method), method)
+        box.write("stuck", SIGNAL_ENGINES.format(name="SIGSTOP"))
+        runs["stuck engine", method] = box, box.start_check("--timeout", "2")
+
+    box = Sandbox(tmp_path_factory.mktemp("import"))
+    (box.packages / "endless_library.py").write_text("import time\ntime.sleep(600)\n")
+    box.write("waits", "import endless_library")
+    runs["endless import"] = box, box.start_check("--timeout", "2", "--no-fit")
+    yield runs
+    for box, _ in runs.values():
+        box.close()
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def crowd(request, long_runs):
+    boxes, processes = zip(*(long_runs[kind, request.param] for kind in ("hangs", "faults")), strict=True)
+    exit_codes, (hangs, faults) = zip(*map(finished, processes), strict=True)
+    return SimpleNamespace(boxes=boxes, exit_codes=exit_codes, reports=hangs | faults)
+
+
+@pytest.mark.parametrize("name", MISBEHAVIOURS)
+def test_a_misbehaving_objective_gets_its_finding(crowd, name):
+    _, code, words, is_located = MISBEHAVIOURS[name]
+    assert crowd.reports[name]["unchecked"] is None
+    [finding] = [finding for finding in crowd.reports[name]["findings"] if finding["severity"] == "error"]
+    assert (finding["code"], finding["file"]) == (code, f"{name}.py")
+    assert words in finding["message"]
+    assert finding["line"] == BODY_LINE or not is_located
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_the_other_objectives_are_still_checked(crowd, name):
+    report = crowd.reports[name]
+    assert (report["verdict"], outcomes(report)) == ("pass", {"lightgbm": "progressed"})
+
+
+def test_a_run_with_misbehaviour_fails_and_leaves_nothing(crowd):
+    assert crowd.exit_codes == (1, 1)
+    for box in crowd.boxes:
+        assert box.is_emptied()
+        assert box.stray_files() == []
+
+
+def test_an_import_that_never_ends_is_unchecked_and_no_hang(long_runs):
+    exit_code, reports = finished(long_runs["endless import"][1])
+    assert (exit_code, reports["waits"]["findings"]) == (2, [])
+    assert "importing `endless_library` took more than 10 seconds" in reports["waits"]["unchecked"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_stuck_engine_is_given_up_and_the_others_are_tried(long_runs, method):
+    box, process = long_runs["stuck engine", method]
+    exit_code, reports = finished(process)
+    assert exit_code == 2
+    assert sorted(outcomes(reports["stuck"]).values()) == ["progressed", "progressed", "skipped"]
+    assert "gave no answer for 10 seconds" in reports["stuck"]["unchecked"]
+    assert box.is_emptied()
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "outcome"), [(METHODS[0], "SIGSEGV", "crashed"), ("spawn", "SIGKILL", "skipped")]
+)
+def test_a_dead_engine_costs_only_its_own_trial(sandbox, method, name, outcome):
+    sandbox.environment["GBCHECK_START_METHOD"] = method
+    sandbox.write("kills", SIGNAL_ENGINES.format(name=name))
+    sandbox.write("sound", "pass")
+    _, reports = sandbox.check("--engine", "lightgbm", "--engine", "xgboost")
+    assert outcomes(reports["kills"]) == {"lightgbm": outcome, "xgboost": "progressed"}
+    assert name in reports["kills"]["trials"][0]["reason"]
+    assert outcomes(reports["sound"]) == {"lightgbm": "progressed", "xgboost": "progressed"}
+
+
+@pytest.mark.parametrize(
+    ("method", "failure", "reason"),
+    [
+        ("spawn", "raise ModuleNotFoundError(\"No module named 'xgboost'\")", "No module named"),
+        (METHODS[0], "raise OSError('libgomp.so.1: cannot open shared object file')", "libgomp.so.1"),
+        (METHODS[0], "os.abort()", "SIGABRT"),
+    ],
+    ids=["missing", "unloadable", "fatal"],
+)
+def test_an_engine_that_cannot_be_imported_is_skipped_with_advice(sandbox, method, failure, reason):
+    sandbox.environment["GBCHECK_START_METHOD"] = method
+    hook = f"import os, sys\nclass Block:\n def find_spec(name, *rest):\n  if name == 'xgboost': {failure}\n"
+    (sandbox.packages / "sitecustomize.py").write_text(hook + "sys.meta_path.insert(0, Block)\n")
+    sandbox.write("sound", "pass")
+    exit_code, reports = sandbox.check("--engine", "lightgbm", "--engine", "xgboost")
+    assert (exit_code, reports["sound"]["verdict"]) == (2, "unchecked")
+    assert outcomes(reports["sound"]) == {"lightgbm": "progressed", "xgboost": "skipped"}
+    assert reason in reports["sound"]["trials"][1]["reason"]
+    assert "pip install xgboost" in reports["sound"]["trials"][1]["reason"]
+
+
+def start_endless_run(box):
+    """Returns once an objective loops, in training, beside a process that it has started."""
+    sleeper = SLEEPER.format(detached=True)
+    box.write("endless", f"if is_training():\n    {sleeper}\n    is_first_time()\n    {LOOP}")
+    process = box.start("-m", "gbcheck", ".", "--engine", "lightgbm")
+    assert comes_true((box.folder / "endless.py.seen").exists)
+    return process
+
+
+def test_ctrl_c_ends_everything_within_a_second(each_sandbox):
+    process = start_endless_run(each_sandbox)
+    pressed = time.monotonic()
+    os.killpg(process.pid, signal.SIGINT)
+    output, errors = process.communicate(timeout=GIVE_UP_SECONDS)
+    assert time.monotonic() - pressed < 1 + 1  # the promise, and as much again for a loaded machine
+    assert (process.returncode, output) == (130, "")
+    assert "Traceback" not in errors
+    assert each_sandbox.is_emptied()
+    assert each_sandbox.stray_files() == []
+
+
+def test_workers_end_when_gbcheck_is_killed(each_sandbox):
+    process = start_endless_run(each_sandbox)
+    process.kill()
+    process.communicate(timeout=GIVE_UP_SECONDS)
+    assert each_sandbox.is_emptied()
+
+
+@linux_only
+def test_started_processes_end_with_their_objective_while_the_caller_lives(each_sandbox):
+    daemon = "if is_first_time(): os.system('setsid sleep 600 &')"
+    each_sandbox.write("daemon", daemon)
+    each_sandbox.write("daemon_then_abort", f"{daemon}; os.abort()")
+    output = each_sandbox.script("""
+        import gbcheck, os, psutil
+
+        for name in ("daemon.py", "daemon_then_abort.py"):
+            verdict = gbcheck.check(name, fit=False, cache=False).verdict
+            sleepers = [each for each in psutil.process_iter(["name", "cwd"]) if each.info["name"] == "sleep"]
+            print(verdict, sum(each.info["cwd"] == os.getcwd() for each in sleepers))
+    """)
+    assert output == "pass 0\nfail 0\n"
+
+
+def test_user_code_has_the_callers_path_and_the_packages_hidden_from_engines(each_sandbox):
+    (each_sandbox.folder / "extra").mkdir()
+    (each_sandbox.folder / "extra" / "added_later.py").write_text("")
+    output = each_sandbox.script("""
+        import sys
+        import gbcheck
+
+        sys.path.append("extra")
+        expected = list(sys.path)
+
+        def objective(y_true, y_pred):
+            import added_later, pandas, sklearn
+            assert sys.path == expected and len(sys.argv) == 1
+            return pandas.Series(y_pred - y_true).to_numpy(), y_pred * 0 + 1
+
+        report = gbcheck.check(objective, engines="lightgbm")
+        print(report.verdict, report.trials[0].outcome)
+    """)
+    assert output == "pass progressed\n"
+
+
+def test_output_while_python_starts_does_not_garble_the_answers(sandbox):
+    banner = "import sys\nif '-c' in sys.orig_argv: print('welcome', end='', flush=True)\n"
+    (sandbox.packages / "sitecustomize.py").write_text(banner)
+    sandbox.write("sound", "pass")
+    assert sandbox.check("--no-fit")[0] == 0
+
+
+def test_a_bad_memory_limit_is_a_usage_error(sandbox):
+    sandbox.environment["GBCHECK_MEMORY_MB"] = "4G"
+    sandbox.write("sound", "pass")
+    process = sandbox.start_check()
+    output, _ = process.communicate(timeout=GIVE_UP_SECONDS)
+    assert process.returncode == 2
+    assert "GBCHECK_MEMORY_MB must be" in json.loads(output)["problems"][0]["message"]
+
+
+@linux_only
+def test_an_unpicklable_objective_leaves_its_caller_as_it_was(sandbox):
+    sandbox.environment["GBCHECK_MEMORY_MB"] = "60"
+    output = sandbox.script("""
+        import atexit, faulthandler, os, signal, sys, threading
+        sys.modules["sklearn"] = None  # only to start sooner
+        import catboost, gbcheck, lightgbm, numpy as np, psutil
+
+        X = np.random.default_rng(0).normal(size=(5000, 4))
+
+        def train():
+            lightgbm.train({"num_threads": 2, "verbose": -1}, lightgbm.Dataset(X, X[:, 0]), 2)
+            model = catboost.CatBoostRegressor(2, thread_count=2, silent=True, allow_writing_files=False)
+            model.fit(X, X[:, 0])
+
+        def state():
+            handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+            return handlers, os.getcwd(), [*sys.path], np.geterr(), np.random.get_state()[1].sum(), sys.stdout
+
+        def unpicklable(misbehave):
+            generator = (number for number in range(3))
+            def objective(y_true, y_pred):
+                assert generator
+                misbehave()
+                return y_pred - y_true, np.ones_like(y_pred)
+            return objective
+
+        train()
+        ballast = np.ones(100 * 2**20, np.uint8)  # the caller's memory is not the objective's
+        faulthandler.enable(os.dup(2))
+        atexit.register(print, "ended once")
+        print("buffered once")
+        before = state()
+        report = gbcheck.check(unpicklable(lambda: print("noise")))
+        print(report.verdict, *[trial.outcome for trial in report.trials])
+        print(*gbcheck.check(unpicklable(os.abort), fit=False).codes)
+        print(*gbcheck.check(unpicklable(threading.Event().wait), fit=False, timeout=0.3).codes)
+        print(state() == before, psutil.Process().children())
+        train()
+    """)
+    assert output.splitlines() == [
+        "buffered once",
+        "pass progressed progressed progressed",
+        "objective-raises",
+        "objective-hangs",
+        "True []",
+        "ended once",
+    ]
