@@ -13,7 +13,11 @@ import numpy as np
 
 import gbcheck
 
-SETUP = "r = f - y; m = np.exp(f); p = 1 / (1 + np.exp(-f)); q = 1 - p; t = np.where(y > 0, p, q); u = 1 - t; s = 2 * y - 1"
+SETUP = """
+r, m, p, s = f - y, np.exp(f), 1 / (1 + np.exp(-f)), 2 * y - 1
+q = 1 - p
+t, u = np.where(y > 0, p, q), np.where(y > 0, q, p)
+"""
 # labels, range of the parameter a, loss, gradient, Hessian
 FAMILIES = {
     "squared": ("real", (0.5, 3), "a * r**2", "2 * a * r", "2 * a + 0 * r"),

@@ -1,4 +1,4 @@
-"""Right derivatives that fail on real public tables. Each repair is pasted into a script with no gbcheck in it."""
+"""Right derivatives that fail on real public tables. Each repair is run as a script with no gbcheck in it."""
 
 import contextlib
 import inspect

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from gbcheck.findings import Finding
 
-_TRAINING = (
-    "training-stalls",
-    "training-diverges",
-    "training-crashes",
-    "training-slow",
-    "not-portable",
-    "start-score",
-)
+_FAILURES = ("training-stalls", "training-diverges", "training-crashes")
+_TRAINING = (*_FAILURES, "training-slow", "not-portable", "start-score")
 _SHAPE = ("hessian-negative", "hessian-zero", "hessian-tiny")
 # Each root with what it explains, likeliest root first.
 _EXPLAINS = {
@@ -32,45 +26,48 @@ _RANK = {"error": 0, "warning": 1, "note": 2}
 
 def ordered(findings: list[Finding]) -> list[Finding]:
     """Without repeats of a code, each consequence after its root, the gravest first."""
-    by_code: dict[tuple[str, str], Finding] = {}
-    for finding in sorted(findings, key=lambda finding: _RANK[finding.severity]):
-        by_code.setdefault((finding.code, finding.message if finding.code == "wiring" else ""), finding)
-    unique = list(by_code.values())
-    _escalate(unique)
-    codes = {finding.code: finding for finding in reversed(unique)}
-    for code, consequences in _EXPLAINS.items():
-        root = codes.get(code)
-        for finding in unique if root and root.severity != "note" else ():
-            is_graver = _RANK[finding.severity] < _RANK[root.severity] and code != "hessian-surrogate"  # type: ignore[union-attr]
-            if (
-                finding.code in consequences
-                and not finding.caused_by
-                and not is_graver
-                and _top(root, codes) is not finding
-            ):  # type: ignore[arg-type]
-                finding.caused_by = code
-    for finding in unique:
-        top = _top(finding, codes)
-        finding.caused_by = None if top is finding else top.code
+    unique: dict[tuple[str, str], Finding] = {}
+    for finding in sorted(findings, key=_rank):
+        unique.setdefault((finding.code, finding.message if finding.code == "wiring" else ""), finding)
+    findings = list(unique.values())
+    _escalate(findings)
+    by_code = {finding.code: finding for finding in reversed(findings)}
+
+    def root_of(finding: Finding) -> Finding:
+        while finding.caused_by in by_code:
+            finding = by_code[finding.caused_by]
+        return finding
+
+    for root in (by_code[code] for code in _EXPLAINS if code in by_code):
+        for finding in findings:
+            if _explains(root, finding) and not finding.caused_by and root_of(root) is not finding:
+                finding.caused_by = root.code
+    roots = [root_of(finding) for finding in findings]
+    for finding, root in zip(findings, roots, strict=True):
+        finding.caused_by = None if root is finding else root.code
 
     def position(finding: Finding) -> tuple[int, int, bool]:
-        top = _top(finding, codes)
-        gravest = min(_RANK[other.severity] for other in unique if _top(other, codes) is top)
-        return gravest, unique.index(top), finding is not top
+        root = root_of(finding)
+        gravest = min(_rank(other) for other in findings if root_of(other) is root)
+        return gravest, findings.index(root), finding is not root
 
-    return sorted(unique, key=position)
+    return sorted(findings, key=position)
+
+
+def _rank(finding: Finding) -> int:
+    return _RANK[finding.severity]
+
+
+def _explains(root: Finding, finding: Finding) -> bool:
+    """A mere warning explains an error only when it is about steps that overshoot."""
+    is_grave_enough = _rank(root) <= _rank(finding) or root.code == "hessian-surrogate"
+    return finding.code in _EXPLAINS[root.code] and root.severity != "note" and is_grave_enough
 
 
 def _escalate(findings: list[Finding]) -> None:
     """A Hessian that is bad only in a region is an error once a trial fails by it."""
-    codes = {finding.code for finding in findings if finding.severity == "error"}
-    if codes and codes <= {*_TRAINING[:3], "non-finite"} and codes & set(_TRAINING):
+    errors = {finding.code for finding in findings if finding.severity == "error"}
+    if errors & set(_FAILURES) and errors <= {*_FAILURES, "non-finite"}:
         for finding in findings:
             if finding.code in _SHAPE:
                 finding.severity = "error"
-
-
-def _top(finding: Finding, codes: dict[str, Finding]) -> Finding:
-    while finding.caused_by in codes:
-        finding = codes[finding.caused_by]
-    return finding

@@ -51,7 +51,9 @@ def fault_finding(
 def _hint(error: BaseException) -> str:
     text = str(error)
     if "get_label" in text and "ndarray" in text:
-        return "the scikit-learn wrappers pass (y_true, y_pred), two arrays; only `train` passes a Dataset or DMatrix"
+        return (
+            "the scikit-learn wrappers pass two arrays, (y_true, y_pred); only `train` passes a data object"
+        )
     if "Dataset" in text or "DMatrix" in text:
         return "`train` passes (preds, data): read the labels with `data.get_label()`"
     if "required positional argument" in text:
@@ -87,7 +89,7 @@ def first_call_faults(first: FirstCall, subject: Subject) -> Iterator[Finding]:
 
 
 def return_faults(first: FirstCall, subject: Subject) -> Iterator[Finding]:
-    """Types and layouts that its engine misreads. Engines for which the result is wrong are dropped, if any remain."""
+    """Types and layouts that its engine misreads. If they suit only one engine, it is written for that."""
     if not isinstance(first.objective.interface, Native | Sklearn):
         return
     interfaces = [first.objective.interface, *first.others]

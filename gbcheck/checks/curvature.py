@@ -51,20 +51,14 @@ def _decisive_place(case: Case, sample: Sample, code: str, bad: Mask) -> str:
 
     if bad.sum() >= 0.98 * np.isfinite(sample.hess).sum() > 0:
         return EVERYWHERE
-    defaults = (
-        []
-        if case.hints.sets_start
-        else dict.fromkeys(case.default_start(engine) for engine in case.own_engines)
-    )
-    at_defaults = [case.objective.tolerant(case.everywhere(start), case.table.rows, 0) for start in defaults]
-    is_label_free = case.is_user_data or case.task.link == "none" or case.task.domain == "real"
-    if (
-        at_defaults
-        and all(holds(*pair, 0.99) for pair in at_defaults)
-        and (is_label_free or code == "hessian-zero")
-    ):
-        if not case.is_user_data or holds(*case.at_start, 0.9):
-            return "at the starting score"
+    starts = [] if case.hints.sets_start else {case.default_start(engine) for engine in case.own_engines}
+    at_defaults = [case.objective.tolerant(case.everywhere(start), case.table.rows, 0) for start in starts]
+    # Whether generated positive labels lie above a default start is chance, and so is the sign there.
+    is_telling = case.task.link == "none" or case.task.domain == "real" or code == "hessian-zero"
+    # On the user's own labels, a start that is merely far away is the `start-score` finding.
+    is_telling = holds(*case.at_start, 0.9) if case.is_user_data else is_telling
+    if at_defaults and is_telling and all(holds(*pair, 0.99) for pair in at_defaults):
+        return "at the starting score"
     if case.best_constant is not None and holds(*case.at_start, 0.9):
         return "at the best constant score"
     close = (np.abs(sample.probe.offsets) < 0.1) & (sample.grad != 0)

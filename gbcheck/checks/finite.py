@@ -115,7 +115,7 @@ def float32_noise(case: Case) -> Iterator[Finding]:
         yield Finding(
             f"{name}-mismatch" if severity == "error" else "not-portable",
             severity,
-            f"the {name.replace('hessian', 'Hessian')} is rounding noise with the float32 arrays that {titles([engine])} passes",
+            f"the {name.replace('hess', 'Hess')} is rounding noise on {titles([engine])}'s float32 arrays",
             f"{entry}: returned {entry.of(rough):.4g} in float32, {entry.of(exact):.4g} in float64",
             "its own finite differences use a step that float32 cannot resolve",
             "convert first: `preds = preds.astype(np.float64)`",

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gbcheck import names
 from gbcheck.checks.case import Case, titles
 from gbcheck.checks.direction import flip_cause
+from gbcheck.engines import BY_NAME
 from gbcheck.findings import Finding
-from gbcheck.hints import ENGINES
-from gbcheck.numerics.agreement import Agreement
+from gbcheck.numerics.agreement import Agreement, compare
 from gbcheck.objective.causes import how, where
 from gbcheck.objective.matches import Match, held_against
 from gbcheck.objective.pairing import Pairing, takes_zero_and_one
@@ -20,12 +21,13 @@ from gbcheck.objective.standard import Fit
 
 
 def witness(probe: Probe, agreement: Agreement, sign: float = 1.0) -> str:
-    gap = np.abs(agreement.returned - agreement.measured.value)
-    entry = Entry.worst(
-        probe, agreement.bad, gap / (np.abs(agreement.returned) + np.abs(agreement.measured.value)) ** 0.5
+    returned, measured = agreement.returned, agreement.measured
+    badness = np.abs(returned - measured.value) / np.sqrt(np.abs(returned) + np.abs(measured.value))
+    entry = Entry.worst(probe, agreement.bad, badness)
+    ours, theirs = (sign * entry.of(values) + 0 for values in (returned, measured.value))
+    return (
+        f"{entry}: returned {ours:.4g}, measured {theirs:.4g} (+/-{max(entry.of(measured.error), 1e-12):.0e})"
     )
-    measured, error = entry.of(agreement.measured.value), max(entry.of(agreement.measured.error), 1e-12)
-    return f"{entry}: returned {sign * entry.of(agreement.returned) + 0:.4g}, measured {sign * measured + 0:.4g} (+/-{error:.0e})"
 
 
 def returned_sign(case: Case) -> float:
@@ -54,35 +56,19 @@ def against_loss(case: Case, match: Match) -> Iterator[Finding]:
 
 def mismatch(case: Case, match: Match, when: str = "") -> Finding:
     agreement, probe = match.agreement, match.sample.probe
-    if agreement.holds:
-        turned = Agreement(
-            agreement.returned,
-            agreement.measured * -1.0,
-            1.0,
-            agreement.compared,
-            agreement.compared & ~match.slope.flat,
-            0,
-        )
-        message = f"the gradient points uphill: it is minus the derivative of {loss_title(match)}"
-        return Finding(
-            "gradient-sign",
-            "error",
-            message,
-            witness(probe, turned, returned_sign(case)),
-            *flip_cause(case),
-            about="gradient",
-        )
     if agreement.factor < 0:
-        measured = agreement.measured * -1.0
-        bad = agreement.compared & (
-            np.abs(agreement.returned - measured.value) > 0.01 * np.abs(measured.value)
+        agreement = compare(
+            match.sample.grad, match.slope, match.sample.gradient_tolerance, factor=-agreement.factor
         )
-        agreement = Agreement(agreement.returned, measured, -agreement.factor, agreement.compared, bad, 0)
+    shown = witness(probe, agreement, returned_sign(case))
+    if match.is_opposite:
+        message = f"the gradient points uphill: it is minus the derivative of {loss_title(match)}"
+        return Finding("gradient-sign", "error", message, shown, *flip_cause(case), about="gradient")
     return Finding(
         "gradient-mismatch",
         "error",
         f"the gradient is not the derivative of {loss_title(match)}: {when or extent(probe, agreement)}",
-        witness(probe, agreement, returned_sign(case)),
+        shown,
         "" if when else match.cause,
         "mend the gradient or the loss; if this is not its loss, name the right one with --loss",
         about="gradient",
@@ -92,27 +78,21 @@ def mismatch(case: Case, match: Match, when: str = "") -> Finding:
 def without_loss(case: Case, pairing: Pairing, known: Fit | None, *, is_sound: bool) -> Iterator[Finding]:
     cause = "; ".join(list(dict.fromkeys(pairing.passed_over))[:3])
     if known:
-        built_ins = dict(zip(ENGINES, known.built_ins, strict=True))
-        offered = [
-            f'"{built_ins[engine]}" in {titles([engine])}' for engine in case.own_engines if built_ins[engine]
-        ]
+        built_ins = {engine: BY_NAME[engine].SPEC.built_ins.get(known.name) for engine in case.own_engines}
+        offered = "; ".join(f"{name} in {titles([engine])}" for engine, name in built_ins.items() if name)
+        message = f"no loss given; recognised as {known}, which fits {known.fits}"
         yield Finding(
-            "known-loss",
-            "note",
-            f"no loss to compare with, but the gradient is that of the {known} loss: it fits {known.fits}",
-            cause=cause,
-            help=f"built in as {' and '.join(offered)}" if offered else "",
-            about="gradient",
+            "known-loss", "note", message, "", cause, offered and f"built in: {offered}", about="gradient"
         )
         return
-    settles = _settles_at(case) if is_sound else ""
+    name = "_".join(sorted(names.stem(case.subject.name), key=case.subject.name.lower().find)) or "my"
     yield Finding(
         "gradient-unverified",
         "warning",
         "no loss was found, so the gradient itself is not verified: only its direction and its Hessian are",
-        settles,
+        _settles_at(case) if is_sound else "",
         cause,
-        f"write `{case.subject.name.split('.')[0].lower()}_loss(y_true, y_pred)` beside it, or name one with --loss",
+        f"write `{name}_loss(y_true, y_pred)` beside it, or name its loss with --loss",
         about="gradient",
     )
 
@@ -124,7 +104,7 @@ def _settles_at(case: Case) -> str:
         return ""
     if task.domain == "binary":
         chance = 1 / (1 + np.exp(-best[0]))
-        return f"where {labels.mean():.0%} of labels are 1, its best constant score is the log-odds of {chance:.0%}"
+        return f"with {labels.mean():.0%} of labels 1, its best constant is the log-odds of {chance:.0%}"
     if task.link not in ("identity", "log") or task.domain == "survival":
         return ""
     value, prefix = (np.exp(best[0]), "the log of ") if task.link == "log" else (best[0], "")

@@ -75,7 +75,8 @@ def _off_diagonal(case: Case, truth: Slope) -> Iterator[Finding]:
             "hessian-mismatch",
             "error",
             "der2 is not the derivative of der1: only off the diagonal",
-            f"{Entry(probe, int(row), int(first))}: der2[{first}][{second}] is {returned:.4g}, measured {expected:.4g}",
+            f"{Entry(probe, int(row), int(first))}: "
+            f"der2[{first}][{second}] is {returned:.4g}, measured {expected:.4g}",
             help=f"differentiate der1[i] by approx[j]; {ACCEPT}",
             about="hessian",
         )

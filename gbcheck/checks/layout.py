@@ -15,7 +15,7 @@ _MOVED_ROWS = [1, 4]
 
 
 def layout_fault(first: FirstCall, shape: tuple[int, ...]) -> BadReturn | None:
-    """`shape` is that of the returned gradient. If the intended layout can be told, it is read so from now on."""
+    """`shape` is the returned gradient's. If its intended layout can be told, it is read so from now on."""
     interface = first.objective.interface
     if (
         first.shape.outputs == 1

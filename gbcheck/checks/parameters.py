@@ -28,7 +28,7 @@ def trial_params(case: Case, engine: str) -> dict[str, Any]:
     spec = BY_NAME[engine].SPEC
     written = _at_call_site(case, engine)
     if not case.is_user_data:
-        # Limits that suit the user's million rows would stop any fit on a thousand, so only looser ones carry over.
+        # Limits that suit a million rows would stop any fit on a thousand, so only loose ones carry over.
         ceilings = {spec.least_hessian_name: spec.least_hessian, spec.l2_name: 10.0}
         written = {
             name: min(value, ceilings[name]) if name in ceilings else value

@@ -15,7 +15,7 @@ from gbcheck.numerics.trees import TreeGrower
 from gbcheck.objective.losses import Loss
 
 ENOUGH = 0.25
-# An output counts on its own when it earns this share of the reference's drop, and is stuck below this progress.
+# An output is judged alone if it earns this share of the reference's drop; it is stuck below this progress.
 _MATERIAL, _STUCK = 0.15, 0.05
 _KEPT_SCORES = 60
 
@@ -54,8 +54,10 @@ class Path:
         return self._last[0]
 
     def settle(self) -> None:
-        """The running trapezoid is free, but wrong after long jumps; a straight path shows that and replaces it."""
+        """The running trapezoid is free but wrong after long jumps; a straight path checks it."""
         course = self.course
+        if not course.loss and abs(self.losses[0]) < 1e-6 * course.reference_drop:
+            self.losses[0] = 0.0  # only the start's rounding to float32
         if course.loss or not np.isfinite(self.losses[-1]):
             return
         exact = float(course.change_to(self.scores).sum())
@@ -130,7 +132,7 @@ class Course:
         return float(drop) if np.isfinite(drop) else 0.0
 
     def progress(self, losses: list[float]) -> Floats:
-        """At each round. Where the gradient is too wrong to lead the reference anywhere, a share of the loss itself."""
+        """At each round. If the gradient is too wrong to lead the reference, a share of the loss itself."""
         yardstick = (
             self.reference_drop if self.reference_drop > 1e-3 * abs(self.start_loss) or not self.loss else 0.0
         )

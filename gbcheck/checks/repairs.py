@@ -1,4 +1,4 @@
-"""When right derivatives fail to train, tries changes from the smallest up and reports the first that works."""
+"""When right derivatives fail to train, tries changes from the smallest up until one works."""
 
 from __future__ import annotations
 

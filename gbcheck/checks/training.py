@@ -11,7 +11,7 @@ from gbcheck.checks import trials
 from gbcheck.checks.case import Case, titles
 from gbcheck.checks.contract import fault_finding
 from gbcheck.checks.parameters import real_rate
-from gbcheck.checks.progress import Course
+from gbcheck.checks.progress import ENOUGH, Course
 from gbcheck.checks.trials import Fit
 from gbcheck.engines import BY_NAME
 from gbcheck.engines.contract import TRIAL_RATE
@@ -19,6 +19,7 @@ from gbcheck.engines.remote import Trainer
 from gbcheck.findings import Finding, Trial
 
 _CODES = {"stalled": "training-stalls", "diverged": "training-diverges", "crashed": "training-crashes"}
+_USUAL_STARTS = {"identity": "y.mean()", "log": "np.log(y.mean())"}
 _VERBS = {"stalled": "stalls", "diverged": "diverges", "crashed": "crashes"}
 
 
@@ -63,40 +64,34 @@ def try_engine(course: Course, trainer: Trainer, engine: str) -> EngineTrial:
 def training_faults(case: Case, results: list[EngineTrial]) -> Iterator[Finding]:
     own = [result for result in results if result.engine in case.own_engines]
     failed = [result for result in own if result.failed]
-    is_broken = 2 * len(failed) > len(own)
-    for outcome, code in _CODES.items() if is_broken else ():
-        if alike := [result for result in failed if result.best.run.outcome == outcome]:
-            yield Finding(
-                code,
-                "error",
-                f"training {_VERBS[outcome]} in {titles([r.engine for r in alike])}",
-                _witness(case, alike[0]),
-            )
-    for fit in [result.best for result in own if is_broken or result.best.fault][:1]:
-        if fit.fault:
-            yield fault_finding(
-                fit.fault, case.subject, "error" if is_broken else "warning", " during training"
-            )
-        elif fit.non_finite:
-            yield Finding(
-                "non-finite",
-                "error",
-                "NaN or infinite at scores that training reaches",
-                help="clip the score, or use a link that keeps it in range",
-            )
-    if not is_broken and (others := [result for result in results if result.failed]):
-        what = ", ".join(
-            f"{_VERBS[result.best.run.outcome]} in {titles([result.engine])}" for result in others
-        )
+    if 2 * len(failed) > len(own):
+        yield from _failures(case, failed)
+    elif others := [result for result in results if result.failed]:
+        what = ", ".join(f"{_VERBS[each.best.run.outcome]} in {titles([each.engine])}" for each in others)
         yield Finding("not-portable", "warning", f"training {what}", _witness(case, others[0]))
     if slow := [result for result in own if result.best.slow]:
         yield Finding(
             "training-slow",
             "warning",
-            f"training is slow in {titles([result.engine for result in slow])}: the loss falls steadily, in very small steps",
-            f"progress {slow[0].best.run.progress} after {case.options.rounds} rounds; a sound fit reaches 0.25 or more",
+            f"in {titles([result.engine for result in slow])} the loss falls, but in very small steps",
+            f"progress {slow[0].best.run.progress} after {case.options.rounds} rounds; {ENOUGH} is enough",
         )
     yield from _start_score(case, own)
+
+
+def _failures(case: Case, failed: list[EngineTrial]) -> Iterator[Finding]:
+    for outcome, code in _CODES.items():
+        if alike := [result for result in failed if result.best.run.outcome == outcome]:
+            message = f"training {_VERBS[outcome]} in {titles([result.engine for result in alike])}"
+            yield Finding(code, "error", message, _witness(case, alike[0]))
+    fit = failed[0].best
+    if fit.fault:
+        yield fault_finding(fit.fault, case.subject, "error", " during training")
+    elif fit.non_finite:
+        message = "NaN or infinite at scores that training reaches"
+        yield Finding(
+            "non-finite", "error", message, help="clip the score, or use a link that keeps it in range"
+        )
 
 
 def needs_start(case: Case, result: EngineTrial) -> bool:
@@ -113,27 +108,19 @@ def needs_start(case: Case, result: EngineTrial) -> bool:
 def _start_score(case: Case, own: list[EngineTrial]) -> Iterator[Finding]:
     if not (lagging := [result for result in own if needs_start(case, result)]):
         return
-    engine, run = lagging[0].engine, lagging[0].default.run
+    engine, best, run = lagging[0].engine, lagging[0].best.run, lagging[0].default.run
     explodes = case.is_user_data and all(result.default.run.outcome == "diverged" for result in own)
-    value = start_literal(case) if case.is_user_data else "start"
-    line = {
-        "lightgbm": f"`init_score=np.full(len(y), {value})`, and add it to the predictions",
-        "xgboost": f"`base_score={value}`"
-        if case.task.outputs == 1
-        else f"`base_margin=np.full((len(y), K), {value})`",
-        "catboost": f"`baseline=np.full(len(y), {value})` on the Pool, and add it to the predictions",
-    }[engine]
-    example = {"identity": "`y.mean()`", "log": "`np.log(y.mean())`"}.get(
-        case.task.link, "the best constant score"
-    )
+    default = case.default_start(engine)
+    shape = "len(y)" if case.task.outputs == 1 else f"(len(y), {case.task.outputs})"
+    value = start_literal(case) if case.is_user_data else _USUAL_STARTS.get(case.task.link, "start")
+    verb, progress = _VERBS.get(run.outcome, "crawls"), "none" if run.progress is None else run.progress
     yield Finding(
         "start-score",
         "error" if explodes else "warning",
-        f"it trains from the best constant, but {_VERBS.get(run.outcome, 'crawls')} from {titles([engine])}'s default start",
-        f"progress {run.progress if run.progress is not None else 'lost'} from {case.default_start(engine):g}, "
-        f"{lagging[0].best.run.progress} from {start_literal(case)}",
+        f"it trains from the best constant, but {verb} from {titles([engine])}'s default start",
+        f"progress {progress} from {default:g}, {best.progress} from {start_literal(case)}",
         "no engine estimates a starting score for a custom objective",
-        f"set {line}" + ("" if case.is_user_data else f", with start near {example}"),
+        f"set {BY_NAME[engine].SPEC.start_line.format(shape=shape, value=value)}",
     )
 
 

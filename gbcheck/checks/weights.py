@@ -27,7 +27,7 @@ _BOTH = "multiply both derivatives, whole, by the weights"
 def weight_faults(
     case: Case, match: Match | None, description: str | None, *, is_known: bool
 ) -> Iterator[Finding]:
-    """`description` is that of the Hessian without weights; `is_known` says that the gradient is a standard loss's."""
+    """`description` is the unweighted Hessian's; `is_known` says that the gradient is a standard loss's."""
     uses_weights = bool(case.hints.weights) or case.is_user_data and case.table.rows.weights is not None
     plain, probe = case.sample, case.probe.with_weights(probe_weights(case.probe, case.options.seed))
     try:

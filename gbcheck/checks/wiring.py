@@ -86,8 +86,8 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
                 and "group" in parameter.name
             ):
                 yield _fault(
-                    f"LightGBM's wrapper passes {what} (or None) as `{parameter.name}`, since it counts parameters",
-                    "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` does not hide them",
+                    f"LightGBM's wrapper counts parameters, so it passes {what} as `{parameter.name}`",
+                    "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` is not enough",
                 )
                 break
     elif engine == "xgboost" and hints.estimator == "ranker":
@@ -98,7 +98,7 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
         and not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
     ):
         yield _fault(
-            "the model is fitted with weights, and XGBoost's wrapper refuses an objective that cannot take them",
+            "the fit has weights, and XGBoost's wrapper refuses an objective that cannot take them",
             "add a parameter `sample_weight=None`, and multiply both derivatives by it",
         )
 

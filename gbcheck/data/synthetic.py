@@ -67,9 +67,10 @@ def _labels(task: Task, signal: Floats, spread: float | Floats, rng: np.random.G
         case "positive":
             return np.ceil(positive) if task.low >= 1 else positive
         case "count":
-            return rng.poisson(
+            counts = rng.poisson(
                 2.0 * np.exp(0.7 * signal) * rng.gamma(8.0 / spread**4, spread**4 / 8.0, len(signal))
             )
+            return counts.astype(float)
         case "survival":
             return positive * np.where(rng.uniform(size=len(signal)) < 0.7, 1, -1)
         case "bounded":

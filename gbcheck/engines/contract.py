@@ -26,10 +26,11 @@ class Spec:
     l2_name: str
     least_hessian: float  # that each leaf must sum to
     least_hessian_name: str | None
-    start_name: str
     cap_name: str | None  # of the limit on a leaf's value
     aliases: dict[str, str]  # every parameter that trials understand, to its main name
     install: str
+    start_line: str  # how to start from `{value}`, for `{shape}` scores
+    built_ins: dict[str, str]  # its names for standard losses
 
     def known(self, params: dict[str, Any]) -> dict[str, Any]:
         return {self.aliases[key]: value for key, value in params.items() if key in self.aliases}

@@ -18,7 +18,6 @@ SPEC = Spec(
     l2_name="lambda_l2",
     least_hessian=1e-3,
     least_hessian_name="min_sum_hessian_in_leaf",
-    start_name="init_score",
     cap_name="max_delta_step",
     aliases=with_aliases(
         "learning_rate shrinkage_rate eta",
@@ -34,7 +33,23 @@ SPEC = Spec(
         "subsample_freq bagging_freq",
         "colsample_bytree feature_fraction",
     ),
-    install="`pip install lightgbm`; it also needs OpenMP: `apt-get install libgomp1` or `brew install libomp`",
+    start_line="`init_score=np.full({shape}, {value})`, and add it to the predictions",
+    built_ins={
+        "squared": "regression",
+        "absolute": "regression_l1",
+        "quantile": "quantile",
+        "mape": "mape",
+        "huber": "huber",
+        "fair": "fair",
+        "poisson": "poisson",
+        "gamma": "gamma",
+        "tweedie": "tweedie",
+        "logloss": "binary",
+        "softmax": "multiclass",
+        "one-versus-all": "multiclassova",
+        "weighted-logloss": "binary, with scale_pos_weight",
+    },
+    install="`pip install lightgbm`, and OpenMP with `apt-get install libgomp1` or `brew install libomp`",
 )
 
 
@@ -92,13 +107,14 @@ def lines(recipe: Recipe) -> list[str]:
         definition, name = recipes.native_objective(recipe, "lightgbm", "data.get_weight()")
         extra = {"weight": weight, "group": "group" if recipe.grouped else None, "init_score": start}
         params = {"num_class": recipe.outputs} if recipe.outputs > 1 else {}
-        if recipe.columns:
-            definition = [
-                line.replace("data.get_label()", f"np.asarray({recipe.label})") for line in definition
-            ]
+        label = recipe.label
+        if recipe.columns:  # LightGBM has room for one label only
+            definition = [line.replace("data.get_label()", f"np.asarray({label})") for line in definition]
+            label = "np.zeros(len(X))"
+        all_params = f"{{'objective': {name}, {repr(params | recipe.params)[1:]}"
         training = [
-            f"data = lgb.Dataset(X, {'np.zeros(len(y))' if recipe.columns else recipe.label}{recipes.keywords(extra)})",
-            f"model = lgb.train({{'objective': {name}, {repr(params | recipe.params)[1:]}, data, {recipe.rounds})",
+            f"data = lgb.Dataset(X, {label}{recipes.keywords(extra)})",
+            f"model = lgb.train({all_params}, data, {recipe.rounds})",
         ]
     return [
         "import lightgbm as lgb",

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from gbcheck.engines.contract import Recipe
+
+_PASSED_WEIGHTS = {"": "", "positional": ", {}", "sample_weight": ", sample_weight={}"}
 
 
 def derivative_lines(recipe: Recipe) -> list[str]:
-    """A function `derivatives(labels, scores, weights)` that calls the user's objective from another interface."""
-    name = recipe.objective
+    """A function that calls the user's objective on plain arrays, for use from another interface."""
+    name, group = recipe.objective, recipe.grouped
     if recipe.interface == "native":
-        empty = "np.empty(0)" if recipe.own_engine == "xgboost" else "None"
-        body = [
-            f"weights = {empty} if weights is None else weights",
-            "data = SimpleNamespace(get_label=lambda: labels, get_weight=lambda: weights, num_data=lambda: len(labels),",
-            f"                       num_row=lambda: len(labels){', get_group=lambda: group' * recipe.grouped})",
-            f"grad, hess = {name}(scores, data)",
-        ][recipe.own_engine != "xgboost" :]
+        weights = (
+            "np.empty(0) if weights is None else weights" if recipe.own_engine == "xgboost" else "weights"
+        )
+        rows = "num_row" if recipe.own_engine == "xgboost" else "num_data"
+        members = {
+            "get_label": "labels",
+            "get_weight": weights,
+            rows: "len(labels)",
+            "get_group": "group" * group,
+        }
+        methods = [f"    {member}=lambda: {value}," for member, value in members.items() if value]
+        body = ["data = SimpleNamespace(", *methods, ")", f"grad, hess = {name}(scores, data)"]
     elif recipe.interface == "sklearn":
-        extra = {"": "", "positional": ", weights", "sample_weight": ", sample_weight=weights"}[
-            recipe.weight_argument
-        ]
-        body = [f"grad, hess = {name}(labels, scores{extra}{', group' * recipe.grouped})"]
+        weights = _PASSED_WEIGHTS[recipe.weight_argument].format("weights")
+        body = [f"grad, hess = {name}(labels, scores{weights}{', group' * group})"]
     elif recipe.interface == "range":
         body = [f"grad, hess = -np.array({name}.calc_ders_range(scores, labels, weights)).T"]
     else:
@@ -71,16 +78,13 @@ def uses_wrapper(recipe: Recipe, engine: str) -> bool:
 def wrapper_objective(recipe: Recipe) -> tuple[list[str], str]:
     if not recipe.edits:
         return [], recipe.objective
-    taken, passed = {
-        "": ("", ""),
-        "positional": (", weight", ", weight"),
-        "sample_weight": (", sample_weight=None", ", sample_weight=sample_weight"),
-    }[recipe.weight_argument]
+    passed = _PASSED_WEIGHTS[recipe.weight_argument].format("sample_weight")
+    taken = ", sample_weight=None" * bool(passed)
     body = [f"grad, hess = {recipe.objective}(y_true, y_pred{passed})", *edit_lines(recipe, "y_pred")]
     return function(f"repaired(y_true, y_pred{taken})", body), "repaired"
 
 
-def keywords(values: dict[str, object]) -> str:
+def keywords(values: Mapping[str, object]) -> str:
     return "".join(f", {key}={value}" for key, value in values.items() if value is not None)
 
 

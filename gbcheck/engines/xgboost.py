@@ -18,7 +18,6 @@ SPEC = Spec(
     l2_name="reg_lambda",
     least_hessian=1.0,
     least_hessian_name="min_child_weight",
-    start_name="base_score",
     cap_name="max_delta_step",
     aliases=with_aliases(
         "learning_rate eta",
@@ -33,6 +32,22 @@ SPEC = Spec(
         "colsample_bytree",
         "tree_method",
     ),
+    start_line="`base_score={value}` (for several outputs, a `base_margin`)",
+    built_ins={
+        "squared": "reg:squarederror",
+        "absolute": "reg:absoluteerror",
+        "quantile": "reg:quantileerror",
+        "poisson": "count:poisson",
+        "gamma": "reg:gamma",
+        "tweedie": "reg:tweedie",
+        "logloss": "binary:logistic",
+        "hinge": "binary:hinge",
+        "softmax": "multi:softprob",
+        "cox": "survival:cox",
+        "squared-log": "reg:squaredlogerror",
+        "pseudo-huber": "reg:pseudohubererror",
+        "weighted-logloss": "binary:logistic, with scale_pos_weight",
+    },
     install="`pip install xgboost`; on macOS it also needs OpenMP: `brew install libomp`",
 )
 

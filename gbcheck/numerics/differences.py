@@ -43,7 +43,7 @@ class Slope:
 
 
 def differentiate(above: Floats, below: Floats, steps: Floats) -> Slope:
-    """Slopes from values one step above and below. Arrays are (steps, entries), each step a quarter of the last."""
+    """From values a step above and below. Arrays are (steps, entries); each step is a quarter of the last."""
     central = (above - below) / (2 * steps)
     refined = (16 * central[1:] - central[:-1]) / 15  # Richardson: cancels the step-squared term
     change = np.abs(np.diff(refined, axis=0))

@@ -1,4 +1,4 @@
-"""Least-squares regression trees on binned features: the reference that an engine's progress is measured by."""
+"""Least-squares trees on binned features: the reference that an engine's progress is measured by."""
 
 from __future__ import annotations
 

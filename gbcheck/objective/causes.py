@@ -13,6 +13,9 @@ from gbcheck.numerics.differences import Slope
 from gbcheck.objective.probes import Probe
 from gbcheck.objective.sample import Sample
 
+_NO_CHAIN_RULE = "the chain rule is missing: it is taken with respect to the {}, {}(score), not the raw score"
+_NO_LINK = "the raw score is used as a {}: engines pass raw scores, so apply {} first"
+
 
 def _links(probe: Probe) -> Iterator[tuple[str, str, Callable[[Floats], Floats], Floats]]:
     """For each link that may apply: what it makes, its name, itself and its slope."""
@@ -35,28 +38,28 @@ def gradient_cause(sample: Sample, slope: Slope) -> str:
     for thing, name, link, link_slope in _links(probe):
         for output in range(probe.task.outputs) if probe.task.name == "distributional" else [slice(None)]:
             chained = sample.grad.copy()
-            chained[:, output] *= link_slope[:, output]  # type: ignore[index]
+            chained[:, output] *= link_slope[:, output]
             if _fits(sample, chained, slope):
-                return f"it is the derivative with respect to the {thing}, {name}(score), not the raw score: the chain rule is missing"
+                return _NO_CHAIN_RULE.format(thing, name)
         if _fits(sample, sample.at(link(probe.scores))[0], slope):
-            return f"the raw score is used as a {thing}: engines pass raw scores, so apply {name} first"
+            return _NO_LINK.format(thing, name)
     if probe.task.is_binary and _fits(sample, with_labels(sample, 2 * probe.rows.labels - 1)[0], slope):
         return "it expects labels -1 and 1, but they are 0 and 1: use 2 * y - 1"
     for factor in (2.0, 0.5):
         if _fits(sample, sample.at(probe.scores / factor)[0], slope):
-            return f"it belongs to the same loss of {factor:g} x score, so the fitted scores are off by that factor"
+            return f"it belongs to that loss of {factor:g} x score, so fitted scores are off by that factor"
     return ""
 
 
 def hessian_cause(sample: Sample, truth: Slope) -> str:
     for thing, name, link, link_slope in _links(sample.probe):
         linked = link(sample.probe.scores)
-        if _fits(sample, sample.at(linked)[1], truth) or name != "exp" and _is_bernoulli_variance(sample):
-            return f"the raw score is used as a {thing}: engines pass raw scores, so apply {name} first"
+        if _fits(sample, sample.at(linked)[1], truth):
+            return _NO_LINK.format(thing, name)
         if _fits(sample, sample.hess * link_slope, truth):
-            return f"it is the derivative with respect to the {thing}, {name}(score), not the raw score: the chain rule is missing"
+            return _NO_CHAIN_RULE.format(thing, name)
     if _is_bernoulli_variance(sample):
-        return "the raw score is used as a probability: engines pass raw scores, so apply sigmoid first"
+        return _NO_LINK.format("probability", "sigmoid")
     return (
         "it has the gradient's values"
         if _fits(sample, sample.hess, Slope(sample.grad, 0 * sample.grad))

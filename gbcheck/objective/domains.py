@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbcheck.data.tasks import Link, Task
+from gbcheck.numerics.arrays import Floats
 from gbcheck.objective.profiles import Profile, Scanner
 
 EVENT_WORDS = {
@@ -109,10 +110,14 @@ def _link(roots: dict[float, float]) -> Link:
     best = np.array([roots[y] for y in labels])
     if len(labels) < 3 or np.ptp(best) < 0.2:
         return "none"
-    link: Link
-    for link, centres in (("identity", labels), ("log", np.log(labels))):  # type: ignore[assignment]
+    links: dict[Link, Floats] = {"identity": labels, "log": np.log(labels)}
+    for link, centres in links.items():
         shift = np.median(best - centres)
-        if abs(shift) < 0.6 and (np.abs(best - centres - shift) < 0.15).mean() > 0.7 and np.ptp(labels) > 1.5:
+        if (
+            abs(shift) < 0.6
+            and (np.abs(best - centres - shift) < 0.15).mean() > 0.7
+            and np.ptp(labels) > 0.75
+        ):
             return link
     return "other"
 

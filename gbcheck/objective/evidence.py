@@ -10,6 +10,7 @@ import numpy as np
 
 from gbcheck import names
 from gbcheck.numerics.arrays import typical
+from gbcheck.objective.families import KINKED, STOCK
 from gbcheck.objective.matches import Match
 from gbcheck.objective.standard import Fit
 from gbcheck.objective.subject import LossCandidate, Subject
@@ -76,7 +77,7 @@ def name_points(subject: Subject, candidate: LossCandidate) -> int:
 def is_stock(match: Match) -> bool:
     """Such as RMSE or log loss, which people watch beside any objective."""
     fit = match.recognised
-    return fit.family.stock and not fit.is_tilted if fit else bool(names.words(match.name) & _STOCK_WORDS)
+    return fit.name in STOCK if fit else bool(names.words(match.name) & _STOCK_WORDS)
 
 
 @dataclass
@@ -153,7 +154,9 @@ class Evidence:
         match, sample, theirs = self.match, self.match.sample, self.match.recognised
         sizes = np.abs(match.slope.value[match.slope.sharp])
         is_kinked = (
-            theirs.family.kinked if theirs else len(np.unique(np.round(sizes / typical(sizes), 3))) <= 4
+            theirs.family.name in KINKED
+            if theirs
+            else len(np.unique(np.round(sizes / typical(sizes), 3))) <= 4
         )
         if not is_kinked or sample.curvature.flat.mean() > 0.97:
             return False

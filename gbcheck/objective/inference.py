@@ -17,6 +17,7 @@ from gbcheck.objective.first_call import FirstCall
 from gbcheck.objective.probes import couples_rows
 from gbcheck.objective.profiles import Scanner
 
+_GRADE_WORDS = {"gain", "gains", "grade", "grades", "exp2"}
 _FORCED = {
     "regression": Task("real", "identity"),
     "positive": Task("positive", "log"),
@@ -55,7 +56,7 @@ def _inferred(first: FirstCall, hints: Hints) -> Task:
     if shape.outputs > 1 and _takes_classes(objective, shape):
         return Task("classes")
     if shape.grouped:
-        return _grouped(objective, shape)
+        return _grouped(objective, shape, first.trace.words)
     coupled = couples_rows(objective, first.scores, first.rows)
     if coupled and (task := _shift_invariant(objective, shape)):
         return task
@@ -109,18 +110,20 @@ def _takes_classes(objective: Objective, shape: Task) -> bool:
         return bool(np.abs(grad.sum(axis=1)).max() < 1e-5 * np.abs(grad).max())
     groups = synthetic.group_sizes(size) if shape.grouped else None
     whole, low, high = (
-        objective.gradient(scores, Rows(classes + part, None, groups)) for part in (0, 0.1, 0.45)
+        objective.gradient(scores, Rows((classes + part).astype(float), None, groups))
+        for part in (0, 0.1, 0.45)
     )
     ignores_fractions = np.isfinite(whole).any() and np.allclose(low, high, equal_nan=True)
     pulls_own_output = shape.outputs > 2 and (whole.argmin(axis=1) == classes).mean() > 0.9
     return bool(ignores_fractions or pulls_own_output)
 
 
-def _grouped(objective: Objective, shape: Task) -> Task:
+def _grouped(objective: Objective, shape: Task, words: set[str]) -> Task:
     """A ranking loss ignores a shift, so its gradient sums to zero on the labels that it is written for."""
     scores = _random_scores(61, shape.outputs)
     graded = replace(shape, domain="relevance", low=0.0, high=3.0)
-    for task in (graded, replace(graded, high=1.0), replace(shape, domain="winner")):
+    narrower = [] if words & _GRADE_WORDS else [replace(graded, high=1.0), replace(shape, domain="winner")]
+    for task in (graded, *narrower):
         grad = objective.gradient(scores, synthetic.generate(task, 0, size=61).rows)
         if grad.any() and abs(grad.sum()) <= 1e-5 * np.abs(grad).sum():
             return task

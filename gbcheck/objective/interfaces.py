@@ -1,4 +1,4 @@
-"""How each engine calls an objective. To add an interface, add a class here and list it in `interfaces_for`."""
+"""How each engine calls an objective. To add an interface, add a class and list it in `interfaces_for`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from gbcheck import names
 from gbcheck.data.rows import Rows
+from gbcheck.data.tasks import Task
 from gbcheck.findings import Unavailable, UsageError
 from gbcheck.hints import Hints
 from gbcheck.numerics.arrays import Floats
@@ -39,6 +40,14 @@ class Interface:
     @property
     def name(self) -> str:
         return self.engine
+
+    @property
+    def needs_outputs(self) -> bool:
+        """Whether it only exists for several outputs."""
+        return False
+
+    def allows(self, shape: Task) -> bool:
+        return not (shape.columns and self.engine == "lightgbm")
 
     @property
     def order(self) -> Any:
@@ -111,6 +120,9 @@ class Sklearn(Interface):
 
 
 class CatBoostRange(Interface):
+    def allows(self, shape: Task) -> bool:
+        return shape.outputs == 1
+
     def prepare(self, scores: Floats, rows: Rows, real: bool) -> Call:
         labels, weights = _column(rows.labels, real), _column(rows.weights, real)
         approxes = scores[:, 0].copy()
@@ -125,6 +137,16 @@ class CatBoostRange(Interface):
 
 
 class CatBoostMulti(Interface):
+    @property
+    def needs_outputs(self) -> bool:
+        return True
+
+    def allows(self, shape: Task) -> bool:
+        is_multi_target = "MultiTargetCustomObjective" in (
+            base.__name__ for base in type(self.target).__mro__
+        )
+        return shape.outputs > 1 and (shape.columns or not is_multi_target)
+
     def prepare(self, scores: Floats, rows: Rows, real: bool) -> Call:
         labels = rows.labels.tolist() if rows.labels.ndim == 1 else _column(rows.labels, real)
         each = list(zip(scores.copy(), labels, rows.weight_column[:, 0].tolist(), strict=True))
@@ -147,7 +169,7 @@ def positional_names(function: Any) -> list[str]:
 
 
 def interfaces_for(target: Any, hints: Hints, forced: str | None) -> list[list[Interface]]:
-    """The plausible ways to call it, likeliest first. Each is a list with one entry per engine that it may suit."""
+    """The plausible ways to call it, likeliest first, each with one entry per engine that it may suit."""
     methods = [name for name in ("calc_ders_range", "calc_ders_multi") if hasattr(target, name)]
     if forced == "catboost" and not methods:
         raise UsageError("--interface catboost needs an object with `calc_ders_range` or `calc_ders_multi`")
@@ -196,7 +218,7 @@ def _sklearn(target: Any, engines: list[str], is_handed_over: bool) -> list[Inte
 
 
 def require_arguments(interface: Interface) -> None:
-    """Refuses an objective whose settings have no value. Where the file hands it over so, that is its own fault."""
+    """Refuses an objective whose own settings have no value."""
     given = 2 + getattr(interface, "extras", 0)
     unset = [
         parameter.name

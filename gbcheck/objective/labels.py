@@ -57,9 +57,9 @@ def fitted_to(task: Task, table: Table, objective: Objective) -> Task:
         task = replace(task, domain="real", positive_scores=False) if labels.min() < 0 else task
         scores = np.broadcast_to(task.centre(labels).reshape(len(rows), -1) + 0.1, (len(rows), task.outputs))
         broken = ~np.isfinite(objective.tolerant(scores, rows)[0]).all(axis=1)
-        outside = (labels <= max(task.low, 0)) | (labels >= task.high)
+        outside = ((labels <= max(task.low, 0)) | (labels >= task.high)).reshape(len(rows), -1)
         _refuse(
-            broken & outside.reshape(len(rows), -1).any(axis=1),
+            broken & (outside.sum(axis=1) > 0),
             table,
             "labels at which its gradient is finite",
         )

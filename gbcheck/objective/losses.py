@@ -164,7 +164,7 @@ def readings(candidate: LossCandidate, objective: Objective, probe: Probe) -> It
 
 
 def _styles(function: Any, objective: Objective) -> list[str]:
-    """Names decide the order of the arguments where they can: a loss read backwards could hide a swapped asymmetry."""
+    """Names decide the order where they can, since a loss read backwards could hide a swapped asymmetry."""
     positional = positional_names(function)
     own = dict(zip(positional_names(objective.interface.target), ("label", "score"), strict=False))
     is_wrapper = objective.interface.name == "sklearn"

@@ -85,9 +85,7 @@ def held_against(sample: Sample, loss: Loss, count: int = 96) -> Match:
 
 
 def held_against_standard(sample: Sample, name: str) -> Match:
-    family = standard.family_of(name)
-    finite = np.isfinite(sample.grad)
-    fit = standard.fitted(family, sample.probe, sample.grad, finite, tilt=name == family.tilted, robust=True)
+    fit = standard.nearest(name, sample.probe, sample.grad)
     if fit is None:
         raise UsageError(f"the {name} loss does not suit a {sample.probe.task.name} objective; see --task")
     return Match(f"the {fit} loss", None, Slope(fit.gradient, 1e-5 * np.abs(fit.gradient)), sample)

@@ -130,7 +130,7 @@ def main_probe(objective: Objective, task: Task, rows: Rows, base: Floats, seed:
 
 
 def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
-    """Labels and residuals on both sides of the objective's own constants, where the main probe does not reach."""
+    """Labels and residuals on both sides of its own constants, where the main probe does not reach."""
     task = probe.task
     if (
         probe.coupled

@@ -57,7 +57,7 @@ class Sample:
     def _tolerance(self, noise: Floats) -> Tolerance:
         if not self.probe.loose:
             return self.probe.tolerance(noise)
-        # A batch statistic that is held constant leaves an error of order 1/n, and more on the rows that set it.
+        # A batch statistic held constant leaves an error of order 1/n, and more on the rows that set it.
         return Tolerance(np.full(self.grad.shape, 0.05), noise, outliers=0.15)
 
 
@@ -71,7 +71,7 @@ class Entry:
 
     @classmethod
     def worst(cls, probe: Probe, among: Mask, badness: Floats) -> Entry:
-        """The worst entry, from those near the label if there are any: they are the easiest to check by hand."""
+        """The worst, from those near the label if there are any: they are the easiest to check by hand."""
         plain = among & probe.near & (np.abs(probe.offsets) > 0.2)
         ranked = np.where(plain if plain.any() else among, np.nan_to_num(badness, nan=np.inf), -np.inf)
         row, output = np.unravel_index(ranked.argmax(), ranked.shape)

@@ -1,94 +1,17 @@
-"""Standard losses, known by their gradients. Recognising one also fits its parameters."""
+"""Recognises a standard loss from gradient values, and fits its parameters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gbcheck.numerics.arrays import Floats, Mask, sigmoid, softmax, typical
+from gbcheck.numerics.arrays import Floats, Mask, typical
+from gbcheck.objective.families import ALIASES, FAMILIES, NAMES, Family
 from gbcheck.objective.probes import Probe
 
-Formula = Callable[[Floats, Floats, Floats], Floats]  # labels, scores, parameter
-
-
-@dataclass(frozen=True)
-class Family:
-    name: str
-    kind: str  # the tasks that it suits: identity, log, binary, classes, distribution or coupled
-    gradient: Formula
-    fits: str
-    built_ins: tuple[str | None, str | None, str | None] = (None, None, None)  # LightGBM, XGBoost, CatBoost
-    parameter: tuple[str, float, float] | None = None  # name and range
-    tilted: str | None = None  # its name when one side or class counts more
-    stock: bool = False  # commonly monitored beside other objectives
-    kinked: bool = False  # piecewise linear, so that objectives often smooth it
-
-
-def _focal(y: Floats, f: Floats, gamma: Floats) -> Floats:
-    side = 2 * y - 1
-    right, wrong = sigmoid(side * f), sigmoid(-side * f)
-    return side * wrong**gamma * (gamma * right * np.log(right) - wrong)
-
-
-def _one_hot(y: Floats) -> Floats:
-    return (y == np.arange(y.shape[1])).astype(float) if np.ptp(y, axis=1).max() == 0 else y
-
-
-def _gaussian(y: Floats, f: Floats, _: Floats) -> Floats:
-    z = (f[:, 0] - y[:, 0]) * np.exp(-f[:, 1])
-    return np.column_stack([z * np.exp(-f[:, 1]), 1 - z**2]) if f.shape[1] == 2 else f * np.nan
-
-
-def _cox(y: Floats, f: Floats, _: Floats) -> Floats:
-    at_risk = (np.abs(y.T) >= np.abs(y[y > 0])[:, None]) * np.exp(f.T)
-    return (at_risk / at_risk.sum(axis=1, keepdims=True)).sum(axis=0)[:, None] - (y > 0)
-
-
-_MEAN, _ROBUST = "the mean", "a robust centre, between the mean and the median"
-_LOG_MEAN, _LOG_ODDS, _MARGIN = (
-    "the log of the mean",
-    "the log-odds of label 1",
-    "a margin, not a probability",
-)
-_WIDTH = (1e-3, 1e4)
-
-FAMILIES = (
-    Family("squared", "identity", lambda y, f, _: f - y, _MEAN, ("regression", "reg:squarederror", "RMSE"), tilted="expectile", stock=True),
-    Family("absolute", "identity", lambda y, f, _: np.sign(f - y), "the median", ("regression_l1", "reg:absoluteerror", "MAE"), tilted="quantile", stock=True, kinked=True),
-    Family("mape", "identity", lambda y, f, _: np.sign(f - y) / np.abs(y), "a median weighted towards small labels", ("mape", None, "MAPE"), stock=True, kinked=True),
-    Family("squared-percentage", "identity", lambda y, f, _: (f - y) / y**2, "a mean weighted towards small labels", stock=True),
-    Family("smape", "identity", lambda y, f, _: np.sign(f - y) * y / (f + y) ** 2, "a relative centre", stock=True, kinked=True),
-    Family("squared-log", "identity", lambda y, f, _: (np.log1p(f) - np.log1p(y)) / (1 + f), "the geometric mean of 1 + y, less 1", (None, "reg:squaredlogerror", None), stock=True),
-    Family("huber", "identity", lambda y, f, d: np.clip(f - y, -d, d), _ROBUST, ("huber", None, "Huber"), ("delta", *_WIDTH)),
-    Family("pseudo-huber", "identity", lambda y, f, d: (f - y) / np.hypot(d, f - y), _ROBUST, (None, "reg:pseudohubererror", None), ("delta", *_WIDTH)),
-    Family("log-cosh", "identity", lambda y, f, s: np.tanh((f - y) / s), _ROBUST, (None, None, "LogCosh"), ("scale", *_WIDTH)),
-    Family("fair", "identity", lambda y, f, c: (f - y) / (c + np.abs(f - y)), _ROBUST, ("fair", None, None), ("c", *_WIDTH)),
-    Family("cauchy", "identity", lambda y, f, c: (f - y) / (c**2 + (f - y) ** 2), "a centre that ignores outliers", parameter=("scale", *_WIDTH)),
-    Family("power", "identity", lambda y, f, q: np.sign(f - y) * np.abs(f - y) ** (q - 1), "a centre", (None, None, "Lq"), ("q", 1.05, 6)),
-    Family("poisson", "log", lambda y, f, _: np.exp(f) - y, _LOG_MEAN, ("poisson", "count:poisson", "Poisson")),
-    Family("gamma", "log", lambda y, f, _: 1 - y * np.exp(-f), _LOG_MEAN, ("gamma", "reg:gamma", None)),
-    Family("tweedie", "log", lambda y, f, p: np.exp((1 - p) * f) * (np.exp(f) - y), _LOG_MEAN, ("tweedie", "reg:tweedie", "Tweedie"), ("power", 1.001, 3.5)),
-    Family("negative-binomial", "log", lambda y, f, r: (np.exp(f) - y) / (r + np.exp(f)), _LOG_MEAN, parameter=("shape", 1e-2, 1e3)),
-    Family("logloss", "binary", lambda y, f, _: sigmoid(f) - y, _LOG_ODDS, ("binary", "binary:logistic", "Logloss"), tilted="weighted-logloss", stock=True),
-    Family("focal", "binary", _focal, "a score that stresses hard rows, not a calibrated log-odds", (None, None, "Focal"), ("gamma", 0.05, 10), "focal"),
-    Family("brier", "binary", lambda y, f, _: (sigmoid(f) - y) * sigmoid(f) * sigmoid(-f), _LOG_ODDS, stock=True),
-    Family("exponential", "binary", lambda y, f, _: (1 - 2 * y) * np.exp((1 - 2 * y) * f), "half the log-odds of label 1"),
-    Family("hinge", "binary", lambda y, f, _: (1 - 2 * y) * ((2 * y - 1) * f < 1), _MARGIN, (None, "binary:hinge", None), kinked=True),
-    Family("squared-hinge", "binary", lambda y, f, _: (1 - 2 * y) * np.maximum(1 - (2 * y - 1) * f, 0), _MARGIN),
-    Family("softmax", "classes", lambda y, f, _: softmax(f) - _one_hot(y), "the log of each class's probability", ("multiclass", "multi:softprob", "MultiClass"), stock=True),
-    Family("one-versus-all", "classes", lambda y, f, _: sigmoid(f) - _one_hot(y), "the log-odds of each class", ("multiclassova", None, "MultiClassOneVsAll")),
-    Family("gaussian", "distribution", _gaussian, "the mean and the log of the standard deviation", (None, None, "RMSEWithUncertainty")),
-    Family("cox", "coupled", _cox, "the log of the relative hazard", (None, "survival:cox", "Cox")),
-)  # fmt: skip
-
-_ALIASES = {"mse": "squared", "l2": "squared", "rmse": "squared", "mae": "absolute", "l1": "absolute", "pinball": "quantile", "logistic": "logloss", "binary": "logloss", "rmsle": "squared-log", "msle": "squared-log", "multiclass": "softmax", "asymmetric": "expectile"}  # fmt: skip
-NAMES = tuple(dict.fromkeys(name for family in FAMILIES for name in (family.name, family.tilted) if name))
-_TILTED_BUILT_INS = {
-    "quantile": ("quantile", "reg:quantileerror", "Quantile"),
-    "expectile": (None, None, "Expectile"),
-}
+_SAME = 2e-3
+_MOST_ENTRIES = 400
 
 
 @dataclass(frozen=True)
@@ -96,8 +19,8 @@ class Fit:
     family: Family
     gradient: Floats
     misfit: float
-    parameter: float | None = None
-    tilt: float = 0.5  # the share of weight on label 1, or on predictions below the label
+    parameter: float
+    tilt: float  # the share of weight on label 1, or on predictions below the label
 
     @property
     def is_tilted(self) -> bool:
@@ -112,12 +35,8 @@ class Fit:
         if self.is_tilted and self.family.kind == "identity":
             return f"the {self.tilt:.3g} {self.name}"
         if self.name == "weighted-logloss":
-            return f"{self.family.fits}, shifted by log({self.tilt / (1 - self.tilt):.3g})"
+            return f"{self.family.fits}, plus log({self.tilt / (1 - self.tilt):.3g})"
         return self.family.fits
-
-    @property
-    def built_ins(self) -> tuple[str | None, ...]:
-        return _TILTED_BUILT_INS.get(self.name, self.family.built_ins)
 
     def __str__(self) -> str:
         values = [f"{self.family.parameter[0]}={self.parameter:.3g}"] if self.family.parameter else []
@@ -130,24 +49,23 @@ class Fit:
 
 def standard_name(text: str) -> str | None:
     letters = text.lower().replace("_", "").replace("-", "").replace(" ", "")
-    return {name.replace("-", ""): name for name in NAMES}.get(letters) or _ALIASES.get(letters)
-
-
-def family_of(name: str) -> Family:
-    return next(family for family in FAMILIES if name in (family.name, family.tilted))
+    return {name.replace("-", ""): name for name in NAMES}.get(letters) or ALIASES.get(letters)
 
 
 def recognise(probe: Probe, grad: Floats, among: Mask) -> Fit | None:
     """The standard loss whose gradient these values are, up to a positive factor."""
     among = among & np.isfinite(grad)
-    if among.sum() < 12 or len(probe.rows) > 2000 and probe.coupled:
+    if among.sum() < 12 or (probe.coupled and len(probe.rows) > 2000):
         return None
-    for family in FAMILIES:
-        if family.kind == _kind(probe):
-            fit = fitted(family, probe, grad, among, tilt=family.tilted is not None)
-            if fit and fit.misfit < 2e-3:
-                return fit
-    return None
+    suited = (family for family in FAMILIES if family.kind == _kind(probe))
+    fits = (_Fitter(family, probe, grad, among, tilt=bool(family.tilted)).fit() for family in suited)
+    return next((fit for fit in fits if fit and fit.misfit < _SAME and 0 < fit.tilt < 1), None)
+
+
+def nearest(name: str, probe: Probe, grad: Floats) -> Fit | None:
+    """The member of a named family that most of these values agree with."""
+    family = next(family for family in FAMILIES if name in (family.name, family.tilted))
+    return _Fitter(family, probe, grad, np.isfinite(grad), tilt=name == family.tilted, robust=True).fit()
 
 
 def _kind(probe: Probe) -> str:
@@ -156,50 +74,50 @@ def _kind(probe: Probe) -> str:
         return "coupled"
     if task.domain == "classes":
         return "classes"
-    if task.outputs > 1 and not task.columns:
+    if task.name == "distributional":
         return "distribution"
-    return "binary" if task.is_binary else task.link
+    return "binary" if task.is_binary else "log" if task.link == "log" else "identity"
 
 
-def fitted(
-    family: Family, probe: Probe, grad: Floats, among: Mask, *, tilt: bool, robust: bool = False
-) -> Fit | None:
-    """The member of a family nearest to these values. A robust fit lets a part of them be wrong."""
-    labels = (probe.labels > 0).astype(float) if probe.task.domain == "signs" else probe.labels
-    among = among & (np.cumsum(among).reshape(among.shape) <= 400)
-    upper = ((labels > 0.5) if family.kind == "binary" else (probe.scores < labels))[among] & tilt
-    target = grad[among]
-    weight = 1 / (np.abs(target) + 0.05 * typical(target) + 1e-300)
+class _Fitter:
+    def __init__(
+        self, family: Family, probe: Probe, grad: Floats, among: Mask, *, tilt: bool, robust: bool = False
+    ) -> None:
+        self.family, self.scores, self.robust = family, probe.scores, robust
+        self.labels = (probe.labels > 0).astype(float) if probe.task.domain == "signs" else probe.labels
+        self.among = among & (np.cumsum(among).reshape(among.shape) <= _MOST_ENTRIES)
+        self.upper = ((self.labels > 0.5) if family.kind == "binary" else (self.scores < self.labels)) & tilt
+        self.target = grad[self.among]
+        self.weight = 1 / (np.abs(self.target) + 0.05 * typical(self.target) + 1e-300)
 
-    def misfits(curves: Floats) -> tuple[Floats, Floats]:
-        """For (candidates, entries): each one's misfit, and its factor on each side."""
-        sides = np.array([~upper, upper]) * weight**2
-        factors = (curves * target) @ sides.T / np.maximum(curves**2 @ sides.T, 1e-300)
-        factors = np.abs(factors) if robust else factors.clip(min=0)
-        gaps = np.abs(curves * factors[:, upper.astype(int)] - target) * weight
-        return np.nan_to_num(np.sqrt(gaps).mean(axis=1) if robust else gaps.max(axis=1), nan=np.inf), factors
+    def fit(self) -> Fit | None:
+        parameter = self._search() if self.family.parameter else 1.0
+        gradient = self.family.gradient(self.labels, self.scores, np.array([parameter]))
+        (misfit,), ((lower, upper),) = self._misfits(gradient[self.among][None, :])
+        tilt = float(upper / (lower + upper)) if self.upper.any() else 0.5
+        gradient = 2 * gradient * np.where(self.upper, tilt, 1 - tilt)
+        return Fit(self.family, gradient, float(misfit), parameter, tilt) if np.isfinite(misfit) else None
 
-    best = np.ones(1)
-    if family.parameter:
-        low, high = family.parameter[1:]
+    def _search(self) -> float:
+        """On ever finer grids."""
+        assert self.family.parameter is not None
+        _, low, high = self.family.parameter
         for points in (40, 12, 12, 12, 12, 12):
             grid = np.geomspace(low, high, points)
-            scores, _ = misfits(family.gradient(labels[among], probe.scores[among], grid[:, None]))
-            index = int(scores.argmin())
-            if not robust and points == 12 and high / low < 1.2 and scores[index] > 0.1:
-                return None
-            low, high, best = (
-                grid[max(index - 1, 0)],
-                grid[min(index + 1, points - 1)],
-                grid[index : index + 1],
-            )
-    gradient = family.gradient(labels, probe.scores, best)
-    (misfit,), ((lower_factor, upper_factor),) = misfits(gradient[among][None, :])
-    share = upper_factor / (lower_factor + upper_factor) if upper.any() else 0.5
-    if tilt:
-        gradient = (
-            gradient
-            * 2
-            * np.where(labels > 0.5 if family.kind == "binary" else probe.scores < labels, share, 1 - share)
-        )
-    return Fit(family, gradient, float(misfit), float(best[0]), float(share)) if np.isfinite(misfit) else None
+            curves = self.family.gradient(self.labels[self.among], self.scores[self.among], grid[:, None])
+            misfits, _ = self._misfits(curves)
+            best = int(misfits.argmin())
+            if not self.robust and high < 1.2 * low and misfits[best] > 0.1:
+                break
+            low, high = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
+        return float(grid[best])
+
+    def _misfits(self, curves: Floats) -> tuple[Floats, Floats]:
+        """For (candidates, entries): each one's misfit, and its factor on each side."""
+        upper = self.upper[self.among]
+        sides = np.array([~upper, upper]) * self.weight**2
+        factors = (curves * self.target) @ sides.T / np.maximum(curves**2 @ sides.T, 1e-300)
+        factors = np.abs(factors) if self.robust else factors.clip(min=0)
+        gaps = np.abs(curves * factors[:, upper.astype(int)] - self.target) * self.weight
+        misfits = np.sqrt(gaps).mean(axis=1) if self.robust else gaps.max(axis=1)
+        return np.nan_to_num(misfits, nan=np.inf), factors

@@ -76,13 +76,15 @@ class _Judge:
         return f"{_TRUE}, floored at {floor[0]:.3g}" if is_floor else None
 
     def _has_lost_a_weight(self) -> bool:
-        """Right up to a factor that differs between classes or sides: a slip, however it might be described."""
-        parts = [part & self.among for _, part in regions(self.probe)]
-        factors = {id(part): self._proportional(self.truth, part) for part in parts if part.sum() >= 3}
-        covered = np.any([part for part in parts if factors.get(id(part))] or [False], axis=0)
-        found = [factor for factor in factors.values() if factor]
-        is_whole = bool(found) and (covered | ~self.among).mean() > 0.97
-        return is_whole and max(found) > 1.01 * min(found) and self.probe.task.name != "distributional"
+        """Right up to a factor that differs between classes or sides: a slip, whatever else it looks like."""
+        covered, factors = ~self.among, []
+        for _, region in regions(self.probe):
+            part = region & self.among
+            if part.sum() >= 3 and (factor := self._proportional(self.truth, part)):
+                covered = covered | part
+                factors.append(factor)
+        differ = bool(factors) and max(factors) > 1.01 * min(factors)
+        return differ and covered.mean() > 0.97 and self.probe.task.name != "distributional"
 
     def _bounded(self, name: str, base: Slope) -> str | None:
         """`clip(a * base + epsilon, floor, cap)`."""

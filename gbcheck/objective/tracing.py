@@ -6,7 +6,6 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from numbers import Real
 from types import CodeType, FrameType
 from typing import Any
 
@@ -37,12 +36,7 @@ class Trace:
     @property
     def lengths(self) -> dict[str, int]:
         """The length of each array that it holds."""
-        sized = {
-            name: value
-            for name, value in self.values.items()
-            if isinstance(value, list | tuple | dict) or getattr(type(value), "shape", None)
-        }
-        return {name: len(value) for name, value in sized.items() if getattr(value, "ndim", 1)}
+        return {name: len(value) for name, value in self.values.items() if _has_rows(value)}
 
 
 @contextlib.contextmanager
@@ -89,7 +83,16 @@ def _collect(trace: Trace, seen: dict[CodeType, dict[str, Any]], given: int) -> 
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    return (
+        isinstance(value, int | float | np.integer | np.floating)
+        and type(value) is not bool
+        and bool(abs(value) < 1e300)
+    )
+
+
+def _has_rows(value: Any) -> bool:
+    is_array = hasattr(type(value), "ndim") and hasattr(type(value), "__len__") and value.ndim > 0
+    return is_array or isinstance(value, list | tuple | dict)
 
 
 def _is_small(value: Any) -> bool:

@@ -69,26 +69,7 @@ def objective_lines(result: ObjectiveResult, style: Style) -> Iterator[str]:
     yield from [""] * any(finding.severity != "note" for finding in roots)
     if result.unchecked:
         yield f"  {paint('not checked', 'warning')}: {paint(result.unchecked)}"
-    for name, title in (("gradient", "gradient"), ("hessian", "Hessian")):
-        notes = [
-            f
-            for f in roots
-            if f.severity == "note"
-            and f.code == ("known-loss" if name == "gradient" else "hessian-surrogate")
-        ]
-        if notes or name in result.checked:
-            text = (
-                f"{notes[0].message.removeprefix('the Hessian is ')} {paint(f'[{notes[0].code}]', 'note')}"
-                if notes
-                else paint(result.checked[name])
-            )
-            yield f"  {title:<9} {text}"
-            yield from (
-                f"  {'':<9} {paint(detail)}" for note in notes for detail in (note.cause, note.help) if detail
-            )
-    for finding in roots:
-        if finding.severity == "note" and finding.code not in ("known-loss", "hessian-surrogate"):
-            yield f"  {'note':<9} {paint(finding.message)} {paint(f'[{finding.code}]', 'note')}"
+    yield from _checked_lines(result, style)
     if result.assumed:
         yield f"  {'assumed':<9} {paint('; '.join(result.assumed))}"
     for trial in result.trials:
@@ -99,9 +80,27 @@ def objective_lines(result: ObjectiveResult, style: Style) -> Iterator[str]:
         yield from _repair_lines(repair, style)
 
 
+def _checked_lines(result: ObjectiveResult, style: Style) -> Iterator[str]:
+    """A line for each derivative, which a note about it replaces, and one for each other note."""
+    notes = {note.code: note for note in result.findings if note.severity == "note" and not note.caused_by}
+    rows = [
+        ("gradient", notes.pop("known-loss", None), result.checked.get("gradient")),
+        ("Hessian", notes.pop("hessian-surrogate", None), result.checked.get("hessian")),
+        *(("note", note, None) for note in notes.values()),
+    ]
+    for title, note, summary in rows:
+        if note:
+            text = style.paint(note.message.removeprefix("the Hessian is "))
+            yield f"  {title:<9} {text} {style.paint(f'[{note.code}]', 'note')}"
+            yield from (f"  {'':<9} {style.paint(detail)}" for detail in (note.cause, note.help) if detail)
+        elif summary:
+            yield f"  {title:<9} {style.paint(summary)}"
+
+
 def finding_lines(finding: Finding, result: ObjectiveResult, style: Style) -> Iterator[str]:
     paint, place = style.paint, finding.place or result.place
-    yield f"{paint(place)}: {paint(f'{finding.severity} {finding.code}', finding.severity)}: {paint(finding.message)}"
+    heading = paint(f"{finding.severity} {finding.code}", finding.severity)
+    yield f"{paint(place)}: {heading}: {paint(finding.message)}"
     if source := place.source.strip():
         yield f"  {paint(f'{place.line:>4} |', 'dim')} {paint(source[:160])}"
     for label, text in (("", finding.witness), ("cause: ", finding.cause), ("help: ", finding.help)):
@@ -109,7 +108,8 @@ def finding_lines(finding: Finding, result: ObjectiveResult, style: Style) -> It
             yield f"  {paint(label, 'bold') if label else ''}{paint(text)}"
     for consequence in result.findings:
         if consequence.caused_by == finding.code:
-            yield f"  {paint('so: ', 'bold')}{paint(consequence.message)} {paint(f'[{consequence.code}]', 'dim')}"
+            code = paint(f"[{consequence.code}]", "dim")
+            yield f"  {paint('so: ', 'bold')}{paint(consequence.message)} {code}"
 
 
 def _trial_lines(trial: Trial, style: Style) -> Iterator[str]:
