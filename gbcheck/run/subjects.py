@@ -3,46 +3,37 @@
 from __future__ import annotations
 
 import ast
+import enum
 import functools
 import importlib
 import inspect
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gbcheck import names
-from gbcheck.engines import BY_NAME
-from gbcheck.findings import Place, Unavailable, UsageError
-from gbcheck.hints import ENGINES, Hints
-from gbcheck.objective import standard
-from gbcheck.objective.interfaces import parameters_of, positional_names
+from gbcheck.findings import Place, UsageError
+from gbcheck.objective.interfaces import positional_names
 from gbcheck.objective.subject import LossCandidate, Subject
 from gbcheck.run.jobs import Job
 from gbcheck.run.live import function_of, name_of
+from gbcheck.run.making import loss_from, objective_from, plain_call
+from gbcheck.run.own_losses import Load, own_methods, set_named_loss
+from gbcheck.run.site_hints import hints_for
 from gbcheck.settings import did_you_mean
-from gbcheck.source import files, losses, shapes
-from gbcheck.source.callsites import hints_of
-from gbcheck.source.discovery import Candidate, Discovery
+from gbcheck.source import files, lines, losses, selection
+from gbcheck.source.candidates import Candidate
+from gbcheck.source.discovery import Discovery
 from gbcheck.source.files import SourceFile
 from gbcheck.source.loader import Loader
 from gbcheck.source.missing import Missing, present
 from gbcheck.source.project import is_installed
-from gbcheck.source.scopes import FunctionNode, Ref, Scope
+from gbcheck.source.scopes import Ref, Scope
+from gbcheck.source.syntax import FunctionNode
 
-_OUTPUT_KEYS = ("num_class", "num_classes", "classes_count", "num_target")
-_ROUND_KEYS = (
-    "num_boost_round",
-    "n_estimators",
-    "iterations",
-    "num_iterations",
-    "num_round",
-    "num_rounds",
-    "num_trees",
-)
 _OURS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_DATASET_TYPES = {"lightgbm": "Dataset", "xgboost": "DMatrix"}
 
 
 @dataclass
@@ -54,91 +45,128 @@ class Loaded:
 
 
 def from_source(job: Job, discovery: Discovery, candidate: Candidate, loader: Loader) -> Loaded:
-    made = loader.evaluate(candidate.ref)
-    if candidate.fallback and type(made) in (Missing, str, type(None)):
+    loader.given |= {name: loader.evaluate(ref) for name, ref in candidate.given.items()}
+    made, site = loader.evaluate(candidate.ref), candidate.site
+    if candidate.fallback and type(made) is Missing:
         return from_source(job, discovery, candidate.fallback, loader)
-    hints = _hints(discovery, candidate, loader)
+    if site and (made is None or issubclass(type(made), str | enum.Enum)):
+        return _instead_of_built_in(job, discovery, candidate, loader)
+    hints = hints_for(candidate, loader)
     made = present(made)
-    is_handed_over = candidate.site is not None and candidate.site.objective.step is candidate.ref.step
+    is_handed_over = site is not None and site.objective.step is candidate.ref.step
     hints.is_class = inspect.isclass(made) and is_handed_over and hints.wired and not candidate.method
-    target = _made_callable(made, candidate.method, job.options.arguments, loader.call)
-    candidate = replace(candidate, function=candidate.function or _scope_of(function_of(target), discovery))
-    expression = ast.unparse(candidate.ref.expr) + "()" * (
-        target is not made and not inspect.ismethod(target) or inspect.isclass(made)
-    )
-    subject = Subject(
-        target, candidate.name, expression + (f".{candidate.method}" if candidate.method else ""), hints
-    )
+    target = objective_from(made, candidate.method, job.options.arguments, loader.call)
+    running = _scope_of(function_of(target), discovery)
+    if running and (not candidate.function or discovery.likeness(running) and not candidate.site):
+        candidate = replace(candidate, function=running)
+    subject = Subject(target, candidate.name, _expression(candidate, made, target), hints)
     subject.is_own_file = lambda path: path in discovery.project.modules
     subject.attributes = losses.late_attributes(discovery)
+    _add_losses(subject, job.options.loss, discovery, candidate, loader)
+    loaded = Loaded(subject, weak=candidate.weak)
+    if site:
+        loaded.places["call"] = _place_of(site.objective)
+    return _with_lines(loaded, candidate.function, discovery)
 
-    def loaded(ref: Ref) -> Callable[[], Any]:
-        return lambda: _made_loss(present(loader.evaluate(ref)), loader.call)
 
+def _instead_of_built_in(job: Job, discovery: Discovery, candidate: Candidate, loader: Loader) -> Loaded:
+    """As the file stands, its call site gets a built-in loss. The objective that it could get is checked."""
+    other = candidate.fallback or (candidate.function and discovery.definition(candidate.function))
+    if other:
+        return from_source(job, discovery, other, loader)
+    return Loaded(Subject(None, candidate.name), weak=True)
+
+
+def _expression(candidate: Candidate, made: Any, target: Any) -> str:
+    was_called = inspect.isclass(made) or target is not made and not inspect.ismethod(target)
+    text = ast.unparse(candidate.ref.expr) + ("()" if was_called else "")
+    return f"{text}.{candidate.method}" if candidate.method else text
+
+
+def _add_losses(
+    subject: Subject, named: str | None, discovery: Discovery, candidate: Candidate, loader: Loader
+) -> None:
+    def later(ref: Ref) -> Load:
+        return lambda: loss_from(present(loader.evaluate(ref)), loader.call)
+
+    if named:
+        set_named_loss(subject, named, lambda text: later(selection.expression(text, discovery.resolver)))
+        return
     alone = len({other.function for other in discovery.candidates}) <= 1
-    if job.options.loss:
-        _name_loss(subject, job.options.loss, lambda text: loaded(discovery.expression(text)))
-    else:
-        found = [
-            LossCandidate(name, loaded(ref), alone=alone, **evidence)
-            for name, ref, evidence in losses.near(discovery, candidate)
-        ]
-        subject.losses = [
-            *(c for c in found if c.at_call_site),
-            *_own_methods(target, alone),
-            *(c for c in found if not c.at_call_site),
-        ]
-    return _placed(Loaded(subject, weak=candidate.weak), discovery, candidate)
+    found = [
+        LossCandidate(
+            loss.name,
+            later(loss.ref),
+            at_call_site=loss.at_call_site,
+            sibling=loss.sibling,
+            alone=alone,
+            taken=loss.taken,
+        )
+        for loss in losses.near(discovery, candidate)
+    ]
+    subject.losses = [loss for loss in found if loss.at_call_site]
+    subject.losses += own_methods(subject.target, alone)
+    subject.losses += [loss for loss in found if not loss.at_call_site]
 
 
 def from_object(job: Job) -> Loaded:
     """An objective that is already alive, or that comes from an installed package."""
-    loss = None
+    loss = method = None
     if job.module:
         namespace = vars(importlib.import_module(job.module))
-        made = _evaluated(job.selector or "", namespace)
+        made, method = _selected(job.selector or "", namespace)
     else:
         made, loss = pickle.loads(job.live) if isinstance(job.live, bytes) else job.live
         namespace = getattr(function_of(made), "__globals__", {})
-    method = (
-        made.__name__
-        if job.module and inspect.isfunction(made) and positional_names(made)[:1] == ["self"]
-        else None
-    )
-    made = _evaluated((job.selector or "").rpartition(".")[0], namespace) if method else made
-    target = _made_callable(made, method, job.options.arguments, _call)
-    subject = Subject(
-        target,
-        job.name,
-        job.selector or (job.name if job.name.isidentifier() and inspect.isfunction(made) else "objective"),
-    )
-    home = os.path.dirname(job.place.file) if job.module else None
-    package = os.path.dirname(
-        getattr(sys.modules.get((job.module or "").partition(".")[0]), "__file__", None) or home or "\0"
-    )
-    subject.is_own_file = lambda path: (
-        not path.startswith((_OURS, "<frozen"))
-        and (not is_installed(path) or bool(job.module) and path.startswith(package))
-    )
+    target = objective_from(made, method, job.options.arguments, plain_call)
+    has_name = job.name.isidentifier() and inspect.isfunction(made)
+    subject = Subject(target, job.name, job.selector or (job.name if has_name else "objective"))
+    subject.is_own_file = functools.partial(_is_own_file, job.module)
+
+    def later(value: Any) -> Load:
+        return lambda: loss_from(value, plain_call)
+
     if loss is not None:
-        subject.losses = [LossCandidate(name_of(loss), lambda: _made_loss(loss, _call), named_by_user=True)]
+        subject.losses = [LossCandidate(name_of(loss), later(loss), named_by_user=True)]
     elif job.options.loss:
-        _name_loss(
-            subject,
-            job.options.loss,
-            lambda text: functools.partial(_made_loss, _evaluated(text, namespace), _call),
-        )
+        set_named_loss(subject, job.options.loss, lambda text: later(_evaluated(text, namespace)))
     else:
-        subject.losses = list(_own_methods(target, True))
+        subject.losses = list(own_methods(target, alone=True))
     return _with_source(Loaded(subject), function_of(target))
+
+
+def _selected(selector: str, namespace: dict[str, Any]) -> tuple[Any, str | None]:
+    """The value; for `Class.method`, the class and the method's name."""
+    made = _evaluated(selector, namespace)
+    owner, _, method = selector.rpartition(".")
+    if owner and inspect.isfunction(made) and positional_names(made)[:1] == ["self"]:
+        return _evaluated(owner, namespace), method
+    return made, None
+
+
+def _evaluated(text: str, namespace: dict[str, Any]) -> Any:
+    try:
+        return eval(text, dict(namespace))
+    except NameError as error:
+        module, hint = namespace.get("__name__", "its module"), did_you_mean(error.name or "", namespace)
+        raise UsageError(f"{module} defines no `{error.name}`{hint}") from None
+    except Exception as error:
+        raise UsageError(f"`{text}` raised {type(error).__name__}: {error}") from None
+
+
+def _is_own_file(module: str | None, path: str) -> bool:
+    """The user's files, and those of the installed package that is being checked."""
+    if path.startswith((_OURS, "<frozen")):
+        return False
+    package = sys.modules.get(module.partition(".")[0]) if module else None
+    homes = [*getattr(package, "__path__", ()), getattr(package, "__file__", None)]
+    return not is_installed(path) or path.startswith(tuple(filter(None, homes)))
 
 
 def _with_source(loaded: Loaded, function: Any) -> Loaded:
     """Adds the lines of a live function, and the engine that its annotations name."""
     annotations = " ".join(map(str, getattr(function, "__annotations__", {}).values()))
-    loaded.subject.hints.engines = tuple(
-        e for e, kind in (("lightgbm", "Dataset"), ("xgboost", "DMatrix")) if kind in annotations
-    )
+    loaded.subject.hints.engines = tuple(name for name, kind in _DATASET_TYPES.items() if kind in annotations)
     code = getattr(function, "__code__", None)
     if code is None or not os.path.isfile(code.co_filename):
         return loaded
@@ -146,197 +174,33 @@ def _with_source(loaded: Loaded, function: Any) -> Loaded:
         discovery = Discovery(files.read(code.co_filename))
     except UsageError:
         return loaded
-    scope = _scope_of(function, discovery)
-    return (
-        _placed(loaded, discovery, Candidate("", Ref(ast.Constant(0), scope.end), scope)) if scope else loaded
-    )
+    return _with_lines(loaded, _scope_of(function, discovery), discovery)
 
 
 def _scope_of(function: Any, discovery: Discovery) -> Scope | None:
     code = getattr(function, "__code__", None)
-    module = discovery.project.modules.get(code.co_filename) if code else None
-    for scope in module.functions if code and module else ():
-        if code and scope.name == code.co_name and scope.first_line == code.co_firstlineno:
-            return scope
-    return None
+    if not inspect.iscode(code) or not (module := discovery.project.modules.get(code.co_filename)):
+        return None
+    wanted = (code.co_name, code.co_firstlineno)
+    return next((scope for scope in module.functions if (scope.name, scope.first_line) == wanted), None)
 
 
-def _placed(loaded: Loaded, discovery: Discovery, candidate: Candidate) -> Loaded:
-    def place(ref: Ref) -> Place:
-        return ref.step.scope.module.file.place(ref.expr.lineno)
-
-    function = candidate.function
-    if candidate.site:
-        loaded.places["call"] = place(candidate.site.objective)
-    if function and isinstance(function.node, FunctionNode):
-        loaded.places["objective"] = candidate.place
-        loaded.places |= {
-            about: place(ref) for about, ref in shapes.derivative_lines(function, discovery.resolver).items()
-        }
-        first = function.first_line
-        lines = [*range(max(first - 1, 1), (function.node.end_lineno or first) + 1)]
-        lines += [function.owner.lineno] if function.owner else []
-        loaded.span = [function.module.file.place(line) for line in lines]
-        if loaded.span[0].line < first and not loaded.span[0].source.lstrip().startswith("#"):
-            del loaded.span[0]
+def _with_lines(loaded: Loaded, function: Scope | None, discovery: Discovery) -> Loaded:
+    if function is None or not isinstance(function.node, FunctionNode):
+        return loaded
+    file, first = function.module.file, function.first_line
+    loaded.places["objective"] = file.place(function.node.lineno)
+    for about, ref in lines.derivative_lines(function, discovery.resolver).items():
+        loaded.places[about] = _place_of(ref)
+    has_comment_above = first > 1 and file.place(first - 1).source.lstrip().startswith("#")
+    numbers = [*range(first - has_comment_above, (function.node.end_lineno or first) + 1)]
+    numbers += [function.owner.lineno] if function.owner else []
+    loaded.span = [file.place(number) for number in numbers]
     return loaded
 
 
-def _hints(discovery: Discovery, candidate: Candidate, loader: Loader) -> Hints:
-    site = candidate.site
-    hints = hints_of(discovery.module, site)
-    if not hints.wired and candidate.function:
-        words = names.words(candidate.name)
-        named = [
-            engine
-            for engine, marks in (("lightgbm", {"lgb", "lgbm", "lightgbm"}), ("xgboost", {"xgb", "xgboost"}))
-            if words & marks
-        ]
-        annotated = shapes.annotated_engine(candidate.function)
-        mentioned = losses.engines_mentioned(discovery.module.file.text)
-        hints.engines = (annotated,) if annotated else tuple(named) or hints.engines or mentioned
-    wanted = {
-        *_OUTPUT_KEYS,
-        *_ROUND_KEYS,
-        "base_score",
-        "objective",
-        *(name for engine in ENGINES for name in BY_NAME[engine].SPEC.aliases),
-    }
-    turns, assumed, repeatable = loader.turns, list(loader.assumed), loader.repeatable
-    for key, ref in site.options.items() if site else ():
-        if key in wanted and ref is not (site and site.objective) and "suggest_" not in ast.unparse(ref.expr):
-            value = loader.evaluate(ref)
-            if type(value) in (int, float, str):
-                hints.params[key] = value
-    # Only the objective's own values are worth checking once each.
-    loader.turns, loader.assumed = turns, assumed
-    loader.repeatable = repeatable and loader.repeatable
-    hints.rounds = next((value for key in _ROUND_KEYS if type(value := hints.params.get(key)) is int), None)
-    hints.outputs = next(
-        (value for key in _OUTPUT_KEYS if type(value := hints.params.get(key)) is int and 0 < value <= 1000),
-        None,
-    )
-    is_single = (
-        hints.engines == ("lightgbm",) and hints.options is not None and not hints.options & set(_OUTPUT_KEYS)
-    )
-    if is_single and hints.estimator != "classifier":
-        hints.outputs = 1
-    return hints
-
-
-def _call(maker: Any, **arguments: Any) -> Any:
-    try:
-        return maker(**arguments)
-    except TypeError as error:
-        raise Unavailable(f"arguments: {error}") from None
-
-
-def _is_factory(value: Any) -> bool:
-    code = getattr(function_of(value), "__code__", None) if inspect.isroutine(value) else None
-    if code is None:
-        return False
-    roles = {names.role(name) for name in positional_names(value)[:2]}
-    takes_rows = len(positional_names(value)) >= 2 and bool(roles & {"label", "score", "dataset"})
-    makes = any(
-        inspect.iscode(constant) and not constant.co_name.endswith(("comp>", "expr>"))
-        for constant in code.co_consts
-    )
-    has_few = len(positional_names(value)) < 2 and not code.co_flags & inspect.CO_VARARGS
-    returns_pair = "get_label" in code.co_names
-    return (
-        not takes_rows
-        and not returns_pair
-        and (
-            makes
-            or has_few
-            and bool(set(code.co_names) & {"partial"} or any(n[:1].isupper() for n in code.co_names))
-            and not positional_names(value)
-        )
-    )
-
-
-def _made_callable(
-    value: Any, method: str | None, arguments: dict[str, Any], call: Callable[..., Any]
-) -> Any:
-    """The objective itself, from a class or factory that makes it, with the arguments from the settings."""
-    is_static = method and inspect.isclass(value) and positional_names(getattr(value, method))[:1] != ["self"]
-    if not is_static and (inspect.isclass(value) or not method and _is_factory(value)):
-        value, arguments = present(call(value, **arguments)), {}
-        value = value[0] if isinstance(value, tuple) and value else value
-    if method:
-        value = present(getattr(value, method))
-    if arguments and not inspect.isroutine(value) and not isinstance(value, functools.partial):
-        vars(value).update(arguments)
-    elif arguments:
-        value = functools.partial(value, **arguments)
-    return value
-
-
-def _made_loss(value: Any, call: Callable[..., Any]) -> Any:
-    made = present(call(value)) if inspect.isclass(value) or _is_factory(value) else value
-    return made[-1] if isinstance(made, tuple | list) and made else made
-
-
-def _own_methods(target: Any, alone: bool) -> Iterator[LossCandidate]:
-    """The methods of the objective's own object that may be its loss."""
-    while isinstance(target, functools.partial):
-        target = target.func
-    owner = getattr(target, "__self__", None if inspect.isroutine(target) else target)
-    for name in dir(type(owner)) if owner is not None and not inspect.isclass(owner) else ():
-        words, member = names.words(name), inspect.getattr_static(owner, name, None)
-        is_named = words & (names.LOSS | names.METRIC) or name == "__call__"
-        if not is_named or words & (names.COUNTING | names.OBJECTIVE) or isinstance(member, property):
-            continue
-        method = owner if name == "evaluate" and hasattr(owner, "get_final_error") else getattr(owner, name)
-        if (
-            callable(method)
-            and function_of(method) is not function_of(target)
-            and parameters_of(method)
-            or method is owner
-        ):
-            yield LossCandidate(
-                f"{type(owner).__name__}.{name}", lambda method=method: method, sibling=True, alone=alone
-            )  # type: ignore[misc]
-
-
-def _name_loss(subject: Subject, text: str, find: Callable[[str], Callable[[], Any]]) -> None:
-    """`--loss`: a method of the objective's object, a name in its file, or a standard loss."""
-    owner = getattr(subject.target, "__self__", subject.target)
-    head, _, member = text.rpartition(".")
-    if (
-        hasattr(owner, member)
-        and head in ("", *(base.__name__ for base in type(owner).__mro__))
-        and not inspect.isroutine(owner)
-    ):
-        subject.losses = [LossCandidate(text, lambda: getattr(owner, member), named_by_user=True)]
-        return
-    name = standard.standard_name(text)
-    try:
-        load = find(text)
-        if name and (text == subject.name or function_of(load()) is function_of(subject.target)):
-            raise UsageError("it names the objective")
-        subject.losses = [LossCandidate(text, load, named_by_user=True, at_call_site="(" in text)]
-    except UsageError as error:
-        if not name:
-            hint = (
-                ""
-                if "did you mean" in str(error)
-                else did_you_mean(text, standard.NAMES)
-                or f". The standard ones are {', '.join(standard.NAMES)}"
-            )
-            raise UsageError(f"--loss: `{text}` is no standard loss, and {error}{hint}") from None
-        subject.standard_loss = name
-
-
-def _evaluated(text: str, namespace: dict[str, Any]) -> Any:
-    try:
-        return eval(text, dict(namespace))
-    except NameError as error:
-        raise UsageError(
-            f"{namespace.get('__name__', 'its module')} defines no `{error.name}`{did_you_mean(error.name or '', namespace)}"
-        ) from None
-    except Exception as error:
-        raise UsageError(f"`{text}` raised {type(error).__name__}: {error}") from None
+def _place_of(ref: Ref) -> Place:
+    return ref.step.scope.module.file.place(ref.expr.lineno)
 
 
 def source_of(path: str, known: dict[str, SourceFile]) -> SourceFile | None:

@@ -30,24 +30,17 @@ def plan(targets: list[str], settings: Settings) -> Plan:
     planned, excluded = Plan(), folders.Excludes(settings.root, settings.options().exclude)
     for target in dict.fromkeys(targets):
         path, _, selector = target.partition("::")
-        if os.path.isdir(path) and not selector:
-            paths = [(found, True) for found in folders.walk(path, excluded)]
-        else:
-            # A hook passes every changed file by name, so the settings' excludes apply to those too.
-            paths = (
-                []
-                if os.path.isfile(path) and not selector and excluded.matches(os.path.abspath(path))
-                else [(path, False)]
-            )
-        for found, is_walked in paths:
+        is_walked = os.path.isdir(path) and not selector
+        # A hook passes every changed file by name, so the settings' excludes apply to those too.
+        if not selector and os.path.isfile(path) and excluded.matches(os.path.abspath(path)):
+            continue
+        for found in folders.walk(path, excluded) if is_walked else [path]:
             try:
                 planned.jobs += _jobs(found, selector or None, settings, is_walked)
+            except Unreadable as error:
+                planned.problems.append(Problem(error.message, error.place))
             except UsageError as error:
-                planned.problems.append(
-                    Problem(error.message, error.place)
-                    if isinstance(error, Unreadable)
-                    else Problem(str(error))
-                )
+                planned.problems.append(Problem(str(error)))
     planned.jobs = _without_repeats(planned.jobs)
     return planned
 

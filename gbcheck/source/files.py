@@ -76,7 +76,7 @@ def read(path: str) -> SourceFile:
         raise Unreadable(f"cannot read {shown}: {error.strerror}") from None
     except Unreadable:
         raise
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except (SyntaxError, ValueError, LookupError, RecursionError) as error:
         kind = "a Jupyter notebook" if is_notebook else "Python source"
         raise Unreadable(f"cannot read {shown} as {kind}: {error}") from None
     _refuse_above(sum(len(code) for code in cells.values()), MAX_CODE_BYTES, f"the code in {shown}")

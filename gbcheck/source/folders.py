@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,20 +14,11 @@ from gbcheck.source.project import ancestors
 _SKIPPED = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 # Every rule of discovery needs one of these words. Looking for them is far quicker than parsing.
-_ENGINE_WORDS = (
-    "lightgbm",
-    "xgboost",
-    "catboost",
-    "lgb",
-    "xgb",
-    "calc_ders",
-    "get_label",
-    "get_float_info",
-    "dmatrix",
-)
-_TWO_PARAMETERS = re.compile(
-    r"(?:def +(\w+) *\(|lambda )\s*(?:(?:self|cls)\s*,\s*)?(\w+)[^,()]*(?:\[[^()]*?\][^,()]*)?,\s*(\w+)"
-)
+_ENGINE_WORDS = re.compile(r"lightgbm|xgb|catboost|\blgb|lgbm|calc_ders|get_label\b|get_float_info|dmatrix")
+_RETURNS_DERIVATIVES = re.compile(r"return\b[^\n]*,[^\n]*hess")
+_SIGNATURE = re.compile(r"(?:\bdef +(\w+) *\(|\blambda )(?=(.{1,300}))", re.DOTALL)
+_NOT_A_PARAMETER = re.compile(r"#.*|\[[^][]*\]|\([^()]*\)")
+_TWO_PARAMETERS = re.compile(r"\s*(?:(?:self|cls)\s*,\s*)?(\w+)[^,()]*,\s*(\w+)")
 
 
 class Excludes:
@@ -37,11 +29,9 @@ class Excludes:
 
     def decides(self, path: str) -> bool | None:
         """True if excluded, False if included again by a `!` pattern, None if no pattern applies."""
-        return (
-            self.spec.check_file(path.removeprefix(self.root)).include
-            if self.spec and path.startswith(self.root)
-            else None
-        )
+        if not self.spec or not path.startswith(self.root):
+            return None
+        return self.spec.check_file(path.removeprefix(self.root)).include
 
     def matches(self, path: str) -> bool:
         return bool(self.decides(path))
@@ -60,40 +50,45 @@ def _compiled(patterns: Sequence[str]) -> Any:
     return pathspec.GitIgnoreSpec.from_lines(filter(is_valid, patterns))
 
 
-def _gitignore(folder: str) -> list[Excludes]:
-    try:
-        with open(os.path.join(folder, ".gitignore"), encoding="utf-8-sig", errors="replace") as stream:
-            return [Excludes(folder, stream.read().splitlines())]
-    except OSError:
-        return []
+def _git_rules(folder: str) -> list[Excludes]:
+    rules = []
+    for name in (os.path.join(".git", "info", "exclude"), ".gitignore"):
+        path = os.path.join(folder, name)
+        with contextlib.suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as stream:
+            lines = [line for line in stream.read().splitlines() if not line.startswith("#")]
+            rules.append(Excludes(folder, lines))
+    return rules
 
 
 def walk(top: str, excluded: Excludes) -> Iterator[str]:
     top = os.path.abspath(top)
-    above = [rules for folder in reversed(ancestors(top)[1:]) for rules in _gitignore(folder)]
+    above = [rules for folder in reversed(ancestors(top)[1:]) for rules in _git_rules(folder)]
     # A folder that was asked for by name is checked even if git ignores it.
     inherited = {top: [] if _is_ignored(os.path.join(top, ""), above) else above}
     for folder, subfolders, names in os.walk(top):
-        rules = inherited.pop(folder) + (_gitignore(folder) if ".gitignore" in names else [])
+        rules = inherited.pop(folder) + _git_rules(folder)
         if folder != top and _ENVIRONMENT_MARKS & {*names, *subfolders}:
             subfolders.clear()
             continue
-
-        def is_wanted(
-            name: str, suffix: str = "", folder: str = folder, rules: list[Excludes] = rules
-        ) -> bool:
-            return not name.startswith(".") and not _is_ignored(
-                os.path.join(folder, name) + suffix, [*rules, excluded]
-            )
-
-        subfolders[:] = sorted(name for name in subfolders if name not in _SKIPPED and is_wanted(name, "/"))
+        in_force = [*rules, excluded]
+        subfolders[:] = [
+            name
+            for name in sorted(subfolders)
+            if name not in _SKIPPED and _is_wanted(folder, f"{name}/", in_force)
+        ]
         inherited |= {os.path.join(folder, name): rules for name in subfolders}
-        paths = (
-            os.path.join(folder, name)
-            for name in sorted(names)
-            if name.lower().endswith((".py", ".ipynb")) and is_wanted(name)
-        )
-        yield from filter(os.path.isfile, paths)
+        for name in sorted(names):
+            path = os.path.join(folder, name)
+            if (
+                name.lower().endswith((".py", ".ipynb"))
+                and _is_wanted(folder, name, in_force)
+                and os.path.isfile(path)
+            ):
+                yield path
+
+
+def _is_wanted(folder: str, name: str, rules: list[Excludes]) -> bool:
+    return not name.startswith(".") and not _is_ignored(os.path.join(folder, name), rules)
 
 
 def _is_ignored(path: str, rules: list[Excludes]) -> bool:
@@ -102,13 +97,18 @@ def _is_ignored(path: str, rules: list[Excludes]) -> bool:
 
 def may_hold_objective(text: str) -> bool:
     lowered = text.lower()
-    if any(word in lowered for word in _ENGINE_WORDS):
+    if _ENGINE_WORDS.search(lowered) or _RETURNS_DERIVATIVES.search(lowered):
         return True
-    for function, first, second in _TWO_PARAMETERS.findall(text):
-        if {naming.role(first), naming.role(second)} in ({"label", "score"}, {"score", "dataset"}):
+    mentions_hessian = "hess" in lowered
+    for function, rest in _SIGNATURE.findall(text):
+        parameters = _TWO_PARAMETERS.match(_NOT_A_PARAMETER.sub("", rest))
+        roles = set(map(naming.role, parameters.groups())) if parameters else None
+        if roles in ({"label", "score"}, {"score", "dataset"}):
             return True
-        if "hess" in lowered and (
-            function == "__call__" or naming.words(function) & {"obj", "objective", "fobj", "loss"}
+        if (
+            roles
+            and mentions_hessian
+            and naming.words(function) & {"call", "obj", "objective", "fobj", "loss"}
         ):
             return True
     return False

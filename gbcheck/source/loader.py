@@ -1,8 +1,7 @@
-"""Supplies what the user's code asks for while it is loaded: imports, arguments and options."""
+"""Loads one objective: holds its namespaces, supplies its imports and picks among the values tried."""
 
 from __future__ import annotations
 
-import argparse
 import ast
 import builtins
 import inspect
@@ -10,39 +9,34 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-from types import ModuleType, SimpleNamespace
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from gbcheck.findings import Unavailable, UsageError
+from gbcheck.source import arguments
+from gbcheck.source.changes import Changes
+from gbcheck.source.effects import Vocabulary
+from gbcheck.source.meanings import Class, name_node
 from gbcheck.source.missing import Missing, present
 from gbcheck.source.namespace import UNBOUND, Namespace
-from gbcheck.source.resolve import Class, Resolver, name_node
-from gbcheck.source.scopes import DEFINITIONS, Module, Ref, Scope, Step, last_name
+from gbcheck.source.resolve import Resolver
+from gbcheck.source.scopes import Module, Ref, Scope, Step
+from gbcheck.source.syntax import DEFINITIONS, UNKNOWN_PATTERN, last_name
 
 MAX_TURNS = 5
 # Code that mentions one of these can give another objective on the next run.
-_UNREPEATABLE = {
-    "environ",
-    "getenv",
-    "argv",
-    "random",
-    "default_rng",
-    "now",
-    "today",
-    "time",
-    "getcwd",
-    "exists",
-}
-_UNREPEATABLE |= {"listdir", "glob", "is_file", "isfile", "urandom", "uuid4", "import_module", "exec", "eval"}
+_UNREPEATABLE = {"environ", "getenv", "getcwd", "exists", "listdir", "glob", "is_file", "isfile"}
+_UNREPEATABLE |= {"random", "default_rng", "urandom", "uuid4", "now", "today", "time"}
+_UNREPEATABLE |= {"import_module", "exec", "eval"}
 
 
 def missing_package(error: ImportError) -> str:
     if not isinstance(error, ModuleNotFoundError) or not error.name:
         return f"an import that fails ({error})"
     return (
-        f"`{error.name}`, which is not installed here. Install it beside gbcheck; under pre-commit, list it in "
-        "`additional_dependencies` or use the `gbcheck-system` hook"
+        f"`{error.name}`, which is not installed here. Install it beside gbcheck; "
+        "under pre-commit, list it in `additional_dependencies` or use the `gbcheck-system` hook"
     )
 
 
@@ -53,7 +47,6 @@ class Loader:
     says afterwards how many there are.
     """
 
-    WANTS = (Unavailable, ImportError)
     FAILURES = (Unavailable, Exception, SystemExit)
 
     def __init__(self, resolver: Resolver, horizon: Step, turn: int = 0) -> None:
@@ -65,8 +58,9 @@ class Loader:
         self._horizons = self._horizons_from(horizon)
         self._namespaces: dict[Scope, Namespace] = {}
         self._proxies: dict[Module, ModuleType] = {}
-        self.own_names = cache(self._own_names)
-        self.set_by_functions = cache(self._set_by_functions)
+        self.given: dict[str, Any] = {}  # variables that the user set on the command line
+        self.changes = Changes(resolver)
+        self.vocabulary = cache(self._vocabulary)
 
     def is_loading(self) -> bool:
         return self._depth > 0
@@ -83,7 +77,11 @@ class Loader:
     def evaluate(self, ref: Ref) -> Any:
         return self.namespace(ref.step.scope).evaluate(ref)
 
-    def call(self, maker: Any, **arguments: Any) -> Any:
+    def is_reached(self, step: Step) -> bool:
+        """False only for a step in a branch that is known not to be taken."""
+        return self.namespace(step.scope).is_reached(step)
+
+    def call(self, maker: Any, /, **given: Any) -> Any:
         """Calls a class or factory that the file never calls, with placeholders for required arguments."""
         present(maker)
         name = getattr(maker, "__name__", "make")
@@ -92,10 +90,10 @@ class Loader:
                 required = [
                     parameter.name
                     for parameter in inspect.signature(maker).parameters.values()
-                    if parameter.default is parameter.empty and parameter.kind.name[:3] != "VAR"
+                    if parameter.default is parameter.empty and not parameter.kind.name.startswith("VAR")
                 ]
                 return maker(
-                    **{parameter: self._no_argument(name, parameter) for parameter in required} | arguments
+                    **{parameter: self.no_argument(name, parameter) for parameter in required} | given
                 )
             except Exception as error:
                 raise Unavailable(f"`{name}()`, which raised {type(error).__name__}: {error}") from None
@@ -123,14 +121,16 @@ class Loader:
         return self.missing(f"{module.file.place(line)}, which raised {type(error).__name__}: {error}")
 
     def undefined(self, name: str, module: Module) -> Missing:
-        if name in self.set_by_functions(module):
+        if name in module.set_by_functions:
             return self.missing(f"`{name}`, which another function sets while the script runs")
-        if module.file.incomplete or name in ("get_ipython", "display", "<pattern>"):
+        if module.file.incomplete or name in ("get_ipython", "display", UNKNOWN_PATTERN):
             return self.missing(f"`{name}`, which no code that gbcheck can read defines")
         raise KeyError(name)
 
     def choose(self, values: Iterable[Any], node: ast.AST | None = None) -> Any:
         options = list(itertools.islice(values, MAX_TURNS))
+        if not options:
+            raise Unavailable("a value from a loop that has none")
         self.turns = max(self.turns, len(options))
         chosen = options[self.turn % len(options)]
         if isinstance(node, ast.For) and len(options) > 1 and len(repr(chosen)) < 40:
@@ -139,43 +139,19 @@ class Loader:
 
     def parameter(self, function: Scope, name: str) -> Any:
         """The value that a function's parameter has in the file's own call of it."""
-        assert function.defined_at is not None
-        if name == function.receiver and function.owner:
-            owner = Class(function.owner, function.defined_at)
-            return self.class_of(owner) if function.decorated("classmethod") else self.instance(owner)
-        callers = self.resolver.callers(function)
-        if callers:
-            call = self.choose(callers)
-            if passed := self.resolver.argument(function, name, call):
-                return self.evaluate(passed)
-            for keyword in getattr(call.expr, "keywords", ()):
-                spread = self.evaluate(call.to(keyword.value)) if keyword.arg is None else {}
-                if type(spread) is Missing or name in spread:
-                    return spread[name]
-        default = function.parameters[name]
-        if default is not None:
-            return self.evaluate(Ref(default, function.defined_at))
-        if name == getattr(getattr(function.node, "args").kwarg, "arg", None) and not callers:  # noqa: B009
-            return {}
-        return self._no_argument(function.name, name)
+        return arguments.value_of(self, function, name)
 
-    def class_of(self, owner: Class) -> Any:
-        return self.evaluate(Ref(name_node(owner.node.name), owner.step.scope.end))
+    def scopes_after(self, scope: Scope) -> list[Scope]:
+        """The other scopes that have run, in whole or part, when training starts and `scope` is waiting."""
+        running = list(reversed(self._horizons))
+        if scope in running:
+            return running[running.index(scope) + 1 :]
+        if scope.parent:
+            return []
+        others = [module.top for module in self.resolver.imported_modules()]
+        return [other for other in others if other is not scope and other not in running] + running
 
-    def instance(self, owner: Class) -> Any:
-        family = [Class(node, step) for node, step in owner.step.scope.module.classes.items()]
-        family = [member for member in family if owner in self.resolver.lineage(member)]
-        made = [call for member in family for call in self.resolver.constructions(member)]
-        try:
-            return (
-                self.evaluate(self.choose(made))
-                if made
-                else self.call(self.class_of(self.choose(family[1:] or family)))
-            )
-        except Unavailable as reason:
-            return self.missing(str(reason))
-
-    def _no_argument(self, function: str, name: str) -> Missing:
+    def no_argument(self, function: str, name: str) -> Missing:
         return self.missing(f"a value for `{name}` of `{function}`, which the file never gives")
 
     def module_name(self, module: Module) -> str:
@@ -230,9 +206,6 @@ class Loader:
             return self.missing(missing_package(error))
         return getattr(source, name, UNBOUND) if name in getattr(source, "__all__", [name]) else UNBOUND
 
-    def seen_from(self, module: Module) -> _Hooks:
-        return _Hooks(self, module)
-
     def note_use(self, node: ast.AST) -> None:
         if any(last_name(part) in _UNREPEATABLE for part in ast.walk(node)):
             self.repeatable = False
@@ -243,63 +216,16 @@ class Loader:
         while step.scope not in horizons:
             horizons[step.scope] = step
             if callers := self.resolver.callers(step.scope):
-                step = callers[0].step
+                step = callers[self.turn % min(len(callers), MAX_TURNS)].step
         return horizons
 
-    def _own_names(self, module: Module) -> set[str]:
+    def _vocabulary(self, module: Module) -> Vocabulary:
         own = {step.node.name for step in module.steps if isinstance(step.node, DEFINITIONS)}
-        for step in module.steps:
-            node = step.node
-            if isinstance(node, ast.ImportFrom) and self.project.locate(
-                node.module or "", node.level, module
-            ):
-                own |= {alias.asname or alias.name for alias in node.names}
-        return own
-
-    def _set_by_functions(self, module: Module) -> set[str]:
-        statements = [step for step in module.steps if isinstance(step.node, ast.Global)]
-        return {
-            name for step in statements for name in vars(step.node)["names"] if name in step.scope.binders
-        }
-
-
-class _Hooks:
-    """What code rewritten by `effects.guarded` calls."""
-
-    WANTS = Loader.WANTS
-
-    def __init__(self, loader: Loader, module: Module) -> None:
-        self._loader, self._module = loader, module
-        self.failed = partial(loader.failed, module)
-
-    @property
-    def loading(self) -> bool:
-        return self._loader.is_loading()
-
-    def refused(self, line: int, what: str) -> Missing:
-        return self._loader.missing(f"{what} ({self._module.file.place(line)})")
-
-    def default_options(self, parser: Any, method: str) -> Any:
-        """The script's options as they are when it is run with none."""
-        if not isinstance(present(parser), argparse.ArgumentParser):
-            raise Unavailable("the script's command line")
-        options = SimpleNamespace(**parser._defaults)
-        for action in parser._actions:
-            value = action.default
-            if action.required:
-                value = self._loader.missing(f"the script's option `{action.dest}`, which has no default")
-            elif isinstance(value, str) and callable(action.type) and isinstance(action.type, type):
-                value = action.type(value)
-            setattr(options, action.dest, value)
-        return options if method == "parse_args" else (options, [])
-
-    def suggestion(self, method: str, name: str, low: Any, high: Any = None) -> Any:
-        """A value that a tuner may try. Not the midpoint, which is often the one value where a slip vanishes."""
-        if high is None:
-            value = self._loader.choose(low)
-        else:
-            is_wide = low > 0 and high > 30 * low
-            value = low * (high / low) ** 0.6 if is_wide else low + 0.6 * (high - low)
-            value = round(value) if method == "suggest_int" else float(f"{value:.3g}")
-        self._loader.assumed.append(f"{name} = {value!r}, from the tuner's range")
-        return value
+        renamed = {}
+        for node, step in module.imports:
+            for alias in node.names:
+                name, after = alias.asname or alias.name, step.scope.end
+                renamed[name] = alias.name
+                if isinstance(self.resolver.meaning(Ref(name_node(name), after)), Scope | Class | Module):
+                    own.add(name)
+        return Vocabulary(own, renamed)

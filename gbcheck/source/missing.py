@@ -1,4 +1,4 @@
-"""A placeholder for a value that gbcheck must not or cannot compute. It only objects when it is really used."""
+"""A placeholder for a value that gbcheck must not or cannot compute. It objects only when it is used."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ from gbcheck.findings import Unavailable
 
 # Dropping one of these calls cannot change what an objective returns.
 _LOGGING = {"debug", "info", "warning", "warn", "error", "log", "log_metric", "log_metrics", "add_scalar"}
+_LOGGING |= {"append"}  # whoever reads the list back is refused
 
 
 class Missing:
     __slots__ = ("_reason", "_is_loading", "_attribute")
+    _reason: str
+    _is_loading: Callable[[], bool]
+    _attribute: str
 
     def __init__(self, reason: str, is_loading: Callable[[], bool], attribute: str = "") -> None:
         for slot, value in zip(self.__slots__, (reason, is_loading, attribute), strict=True):
@@ -44,6 +48,17 @@ for _name in [*_ARITHMETIC, *(f"r{operator}" for operator in _ARITHMETIC), *_SPR
     setattr(Missing, f"__{_name}__", _spread)
 for _name in [*_REFUSES.split(), "format", "str", "fspath"]:
     setattr(Missing, f"__{_name}__", refuse)
+
+
+def known_as(name: str, value: Any) -> Any:
+    """The value; if it is a placeholder, one that tells the user which name to give a value."""
+    if (
+        type(value) is not Missing
+        or value._reason.startswith(("a value for", f"`{name}`"))
+        or ". " in value._reason
+    ):
+        return value
+    return Missing(f"a value for `{name}`, which depends on {value._reason}", value._is_loading)
 
 
 def present(value: Any) -> Any:

@@ -8,15 +8,20 @@ import re
 import warnings
 
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "px")
-_TIMED = re.compile(r"^(\s*)%time\s+")
+_TIMED = re.compile(r"^(\s*(?:[\w, ]+=\s*)?)%time\s+")
+_RUN = re.compile(r"^%run +(?:-i +)?(?:\./)?([\w/]+)\.py\s*$")
+_AUTOMAGIC = re.compile(r"^(pip|conda|cd|ls|mkdir|cat) +[\w/.~-]")
+_STRINGS_AND_BRACKETS = re.compile(r"""\\.|\"{3}|'{3}|["'#()\[\]{}]""")
 _MAGIC = re.compile(r"^(\s*)(%+[A-Za-z]|!(?!=)|\?|[\w.]+\?\??\s*$)")
 _CAPTURED = re.compile(r"^(\s*[\w, ]+=\s*)[!%]\w")
-_DEFINES = re.compile(r"^\s*(def|class)\s+\w+\s*[(:]", re.MULTILINE)
+_DEFINES = re.compile(r"^\s*(?:def|class)\s+(\w+)\s*[(:]", re.MULTILINE)
 _HIDDEN_NAMES = re.compile(r"^\s*%(run|store|load|pylab)\b", re.MULTILINE)
 
 
 def code_cells(content: bytes) -> dict[int, str]:
     """The code cells by number, counting every cell from 1."""
+    if not content.strip():
+        return {}
     notebook = json.loads(content)
     try:
         language = notebook.get("metadata", {}).get("kernelspec", {}).get("language") or "python"
@@ -36,10 +41,11 @@ def joined(cells: dict[int, str]) -> tuple[str, tuple[tuple[int, int], ...], boo
     lines: list[str] = []
     starts = []
     incomplete = False
+    last_cell_of = {name: number for number, code in cells.items() for name in _DEFINES.findall(code)}
     for number, code in cells.items():
         python = without_magics(code)
-        # A scratch cell that never ran is no reason to refuse the notebook; a broken definition is.
-        if not _parses(python) and not _DEFINES.search(python):
+        # A scratch cell that never ran is no reason to refuse the notebook; a broken definition in force is.
+        if not _parses(python) and all(last_cell_of[name] > number for name in _DEFINES.findall(python)):
             python, incomplete = "", True
         incomplete = incomplete or bool(_HIDDEN_NAMES.search(code))
         starts.append((len(lines) + 1, number))
@@ -55,12 +61,16 @@ def exported_script(text: str) -> str:
 
 
 def cell_statements(statement: ast.stmt) -> list[ast.stmt] | None:
-    """The code inside an exported `get_ipython().run_cell_magic("time", "", CODE)`, placed on that line."""
+    """The code inside an exported `%%time` or `%time`, placed on that statement's line."""
     match statement:
         case ast.Expr(
-            ast.Call(ast.Attribute(attr="run_cell_magic"), [ast.Constant(magic), _, ast.Constant(str(code))])
+            ast.Call(
+                ast.Attribute(attr="run_cell_magic" | "run_line_magic"),
+                [ast.Constant(magic), *_, ast.Constant(str(code))],
+            )
         ) if magic in _PYTHON_CELL_MAGICS and _parses(python := without_magics(code)):
-            tree = ast.parse(python)
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(python)
             for node in ast.walk(tree):
                 ast.copy_location(node, statement)
             return tree.body
@@ -82,20 +92,44 @@ def without_magics(code: str) -> str:
 
 def _without_line_magics(code: str) -> str:
     lines = []
-    continued = False
+    depth, quote, in_magic = 0, "", False
     for line in code.split("\n"):
-        line = _TIMED.sub(r"\1", line)
-        magic, captured = _MAGIC.match(line), _CAPTURED.match(line)
-        if continued:
-            lines.append("")
-        elif magic:
-            lines.append(f"{magic[1]}pass")
-        elif captured:
-            lines.append(f"{captured[1]}get_ipython()")
-        else:
-            lines.append(line)
-        continued = bool(continued or magic or captured) and line.endswith("\\")
+        # Inside brackets or a string, a leading `%` or `!` is Python's own.
+        python = "" if in_magic else line if depth or quote else _as_python(line)
+        in_magic = python != line and line.endswith("\\") and not _TIMED.match(line)
+        depth, quote = _still_open(python, depth, quote)
+        lines.append(python)
     return "\n".join(lines)
+
+
+def _as_python(line: str) -> str:
+    line = _TIMED.sub(r"\1", line)
+    if script := _RUN.match(line):
+        return (
+            f"from {script[1].replace('/', '.')} import *"
+            if script[1].replace("/", "_").isidentifier()
+            else "pass"
+        )
+    if magic := _MAGIC.match(line):
+        return f"{magic[1]}pass"
+    if _AUTOMAGIC.match(line) and not _parses(line):
+        return "pass"
+    captured = _CAPTURED.match(line)
+    return f"{captured[1]}get_ipython()" if captured else line
+
+
+def _still_open(line: str, depth: int, quote: str) -> tuple[int, str]:
+    """How many brackets, and which triple quote, are open after a line."""
+    for token in _STRINGS_AND_BRACKETS.findall(line):
+        if quote:
+            quote = "" if token.startswith(quote) else quote
+        elif token == "#":
+            break
+        elif token[0] in "\"'":
+            quote = token
+        else:
+            depth += (token in "([{") - (token in ")]}")
+    return max(depth, 0), quote if len(quote) == 3 else ""
 
 
 def _parses(code: str) -> bool:

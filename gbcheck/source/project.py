@@ -3,30 +3,47 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import sys
+from functools import cache
 from importlib.machinery import PathFinder
 
 from gbcheck.hints import ENGINES
 from gbcheck.source import files
-from gbcheck.source.scopes import Module, last_name
+from gbcheck.source.scopes import Module
+from gbcheck.source.syntax import last_name
 
 ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_INSTALLED_MARKS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}", f".dist-info{os.sep}")
 _NEVER_LOCAL = {*ENGINES, "numpy", "gbcheck", *sys.builtin_module_names}
 
 
 def is_installed(path: str) -> bool:
     """Whether a file belongs to Python or to an installed package."""
-    library = os.path.join(os.path.dirname(os.__file__), "")
-    return path.startswith(library) or any(
-        f"{os.sep}{kind}-packages{os.sep}" in path for kind in ("site", "dist")
-    )
+    if path.startswith(_STANDARD_LIBRARY) or any(mark in path for mark in _INSTALLED_MARKS):
+        return True
+    for entry in sys.path:
+        folder = os.path.join(entry, "")
+        if entry and path.startswith(folder):
+            top = path.removeprefix(folder).partition(os.sep)[0]
+            if top in _installed_in(entry):
+                return True
+    return False
 
 
-def _holds_distributions(origin: str) -> bool:
-    """Whether pip put it there, as with `--target`."""
-    root = os.path.dirname(origin.removesuffix(f"{os.sep}__init__.py"))
-    return os.path.isdir(root) and any(name.endswith(".dist-info") for name in os.listdir(root))
+@cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """The files and folders that pip put directly in a folder, as with `--target`."""
+    found: set[str] = set()
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            record = os.path.join(folder, name, "RECORD")
+            if name.endswith(".dist-info") and os.path.isfile(record):
+                with open(record, encoding="utf-8", errors="replace") as lines:
+                    found |= {line.partition(",")[0].partition("/")[0] for line in lines}
+    return frozenset(found)
 
 
 def ancestors(folder: str) -> list[str]:
@@ -77,9 +94,9 @@ class Project:
         in_package = os.path.isfile(os.path.join(entry_folder, "__init__.py"))
         spec = PathFinder.find_spec(parts[0])
         elsewhere = parts[0] in sys.stdlib_module_names or bool(spec and spec.origin)
-        # As in Python, a script's folder comes first. Everything else is a guess, so it yields to what is installed.
+        # As in Python, a script's folder comes first. The rest are guesses, and yield to what is installed.
         roots = [] if in_package and elsewhere else [entry_folder]
-        if spec and spec.origin and not is_installed(spec.origin) and not _holds_distributions(spec.origin):
+        if spec and spec.origin and not is_installed(spec.origin):
             roots += sys.path
         elif not elsewhere:
             roots += [folder, *self._likely_roots(entry_folder)]
@@ -95,21 +112,24 @@ class Project:
         while os.path.isfile(os.path.join(above, "__init__.py")) and os.path.dirname(above) != above:
             above = os.path.dirname(above)
         bases = [above, *ancestors(folder), os.getcwd()]
-        edits = [
-            call
-            for method in ("append", "insert", "extend")
-            for call, _ in self.entry.calls.get(method, ())
-            if isinstance(call, ast.Call) and last_name(getattr(call.func, "value", call)) == "path"
-        ]
+        edits = self._path_edits()
         if edits:
             bases += [os.path.dirname(folder), os.path.dirname(os.path.dirname(folder))]
-        pieces = [
-            node.value
-            for call in edits
-            for node in ast.walk(call)
-            if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        ]
-        return [os.path.join(base, piece) for piece in [*pieces, "", "src"] for base in dict.fromkeys(bases)]
+        return [os.path.join(base, piece) for piece in [*edits, "", "src"] for base in dict.fromkeys(bases)]
+
+    def _path_edits(self) -> list[str]:
+        """The literal parts of each folder that the file adds to `sys.path`."""
+        found = []
+        for method in ("append", "insert", "extend"):
+            for call, _ in self.entry.calls.get(method, ()):
+                match call:
+                    case ast.Call(ast.Attribute(subject)) if last_name(subject) == "path":
+                        texts = [
+                            n for n in ast.walk(call) if isinstance(n, ast.Constant) and type(n.value) is str
+                        ]
+                        parts = [str(n.value) for n in sorted(texts, key=lambda n: (n.lineno, n.col_offset))]
+                        found += [os.path.join("", *parts), *parts]
+        return found
 
     def _file(self, stem: str) -> str | None:
         package = os.path.join(stem, "__init__.py")

@@ -1,19 +1,19 @@
-"""A file as scopes of numbered steps: which statement binds or changes which name, and under what condition."""
+"""A file as scopes of numbered steps: which statement binds or changes which name, and when."""
 
 from __future__ import annotations
 
 import ast
+import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from gbcheck.source import syntax
 from gbcheck.source.files import MAX_NESTING, SourceFile
 from gbcheck.source.notebooks import cell_statements
-
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+from gbcheck.source.syntax import DEFINITIONS, Comprehension, FunctionNode, last_name, root_name
 
 
 class Block(NamedTuple):
@@ -31,6 +31,10 @@ class Step:
     index: int
     node: ast.stmt
     blocks: tuple[Block, ...]
+    is_private: bool = False  # the `for` of a comprehension, whose names do not outlive it
+
+    def within(self, header: Step) -> bool:
+        return Block(header, True) in self.blocks
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -46,9 +50,14 @@ class Step:
                 roots = [*self.node.decorator_list, self.node.args]
             case ast.ClassDef():
                 roots = [part for part in self.node.body if not isinstance(part, DEFINITIONS)]
+                roots += self.node.decorator_list
             case _:
                 roots = [self.node]
-        return [node for root in roots for node in ast.walk(root)]
+        unrolled = self.scope.module.comprehensions
+        for node in roots:
+            if node not in unrolled:
+                roots.extend(ast.iter_child_nodes(node))
+        return roots
 
 
 class Ref(NamedTuple):
@@ -75,6 +84,7 @@ class Scope:
         self.steps: list[Step] = []
         self.binders: dict[str, list[Step]] = defaultdict(list)
         self.modifiers: dict[str, list[Step]] = defaultdict(list)
+        self.globals: set[str] = set()  # named in a `global` statement
         module.scopes[node] = self
         self._add(node.body, ())
         self.end = Step(self, len(self.steps), ast.Pass(), ())
@@ -128,13 +138,63 @@ class Scope:
     def nodes(self) -> Iterator[ast.AST]:
         return (node for step in self.steps for node in step.nodes)
 
+    @property
+    def extra_keywords(self) -> str | None:
+        """The name of its `**` parameter."""
+        kwarg = None if isinstance(self.node, ast.Module) else self.node.args.kwarg
+        return kwarg.arg if kwarg else None
+
+    @property
+    def is_in_force(self) -> bool:
+        """Of a function: not replaced by a later definition."""
+        return self.defined_at is not None and not self.defined_at.scope.replaces(self.name, self.defined_at)
+
+    @cached_property
+    def handed_over(self) -> dict[str, list[tuple[Ref, ast.expr]]]:
+        """The calls whose result is discarded, each with what it calls, by the names passed to them."""
+        found = defaultdict(list)
+        for step in self.steps:
+            match step.node:
+                case ast.Expr(ast.Call(func, args) as call):
+                    for arg in args:
+                        if isinstance(arg, ast.Name | ast.Attribute):
+                            found[ast.unparse(arg)].append((Ref(call, step), func))
+        return dict(found)
+
+    def replaces(self, name: str, definition: Step) -> bool:
+        """Whether a later definition of the name always follows this one."""
+        for other in reversed(self.binders.get(name, ())):
+            if other.index <= definition.index:
+                break
+            if isinstance(other.node, DEFINITIONS) and other.blocks == definition.blocks[: len(other.blocks)]:
+                return True
+        return False
+
+    def end_of_block(self, step: Step) -> int:
+        """The index that follows the innermost block around a step."""
+        depth, index = len(step.blocks), step.index + 1
+        while depth and index < len(self.steps) and self.steps[index].blocks[:depth] == step.blocks:
+            index += 1
+        return index if depth else len(self.steps)
+
+    def is_inside(self, other: Scope) -> bool:
+        return self.parent is not None and (self.parent is other or self.parent.is_inside(other))
+
+    def is_local(self, name: str) -> bool:
+        """Whether the name belongs to this function or to one around it."""
+        return self.parent is not None and (
+            name in self.binders or name in self.parameters or self.parent.is_local(name)
+        )
+
     def decorated(self, name: str) -> bool:
         return any(last_name(decorator) == name for decorator in getattr(self.node, "decorator_list", ()))
 
     def binders_before(self, name: str, step: Step) -> Iterator[Step]:
         """The steps that may have given `name` its value when `step` runs, latest first."""
-        for binder in reversed(self.binders.get(name, ())):
-            if binder.index < step.index and not excludes(binder, step):
+        binders = self.binders.get(name, ())
+        for position in reversed(range(bisect.bisect_left(binders, step.index, key=lambda s: s.index))):
+            binder = binders[position]
+            if not excludes(binder, step) and (not binder.is_private or step.within(binder)):
                 yield binder
 
     def _add(self, body: list[ast.stmt], blocks: tuple[Block, ...]) -> None:
@@ -142,8 +202,8 @@ class Scope:
             raise self.module.file.too_deep()
         for node in body:
             match node:
-                case ast.If(test) if "__name__" in names_in(test):
-                    self._add(node.body, blocks)
+                case ast.If() if (branch := syntax.script_branch(node)) is not None:
+                    self._add(branch, blocks)
                 case ast.If() | ast.For() | ast.While():
                     header = self._step(node, blocks)
                     self._add(node.body, (*blocks, Block(header, True)))
@@ -151,12 +211,10 @@ class Scope:
                 case ast.With():
                     self._step(node, blocks)
                     self._add(node.body, blocks)
-                case ast.Try() if not _guards_imports(node):
+                case ast.Try() if not syntax.is_one_unit(node):
                     self._add([*node.body, *node.orelse, *node.finalbody], blocks)
                 case ast.Match():
-                    self._add(
-                        [ast.copy_location(_as_if(node.subject, case), node) for case in node.cases], blocks
-                    )
+                    self._add(syntax.as_ifs(node), blocks)
                 case ast.Import() | ast.ImportFrom() if len(node.names) > 1:
                     # One missing name must not take the others with it.
                     for alias in node.names:
@@ -166,21 +224,45 @@ class Scope:
                 case _:
                     self._step(node, blocks)
 
+    def _unroll(self, node: Comprehension, blocks: tuple[Block, ...]) -> None:
+        """Adds a comprehension's loops as steps, so that a call in it has a value for their variables."""
+        for clause in node.generators:
+            loop = ast.copy_location(ast.For(clause.target, clause.iter, [], []), node)
+            header = self._step(loop, blocks)
+            header.is_private = True
+            blocks = (*blocks, Block(header, True))
+        element = ast.copy_location(ast.Tuple([syntax.element_of(node)], ast.Load()), node)
+        self.module.comprehensions[node] = self._step(ast.copy_location(ast.Expr(element), node), blocks)
+
     def _step(self, node: ast.stmt, blocks: tuple[Block, ...]) -> Step:
+        value = node.iter if isinstance(node, ast.For) else getattr(node, "value", None)
+        if isinstance(value, Comprehension):
+            self._unroll(value, blocks)
         step = Step(self, len(self.steps), node, blocks)
         self.steps.append(step)
-        for name in bound_names(node):
+        for name in self.names_bound_by(step):
             self.binders[name].append(step)
-        for name in _modified_names(node):
+        for name in {root_name(changed) for changed in syntax.changed_objects(node)}:
             self.modifiers[name].append(step)
-        if isinstance(node, FunctionNode):
+        if isinstance(node, ast.Global) and self.defined_at:
+            self.globals.update(node.names)
+        elif isinstance(node, FunctionNode):
             Scope(self.module, node, step)
         elif isinstance(node, ast.ClassDef):
-            self.module.classes[node] = step
-            for member in node.body:
-                if isinstance(member, FunctionNode):
-                    Scope(self.module, member, step, node)
+            self._add_class(node, step)
         return step
+
+    def _add_class(self, node: ast.ClassDef, step: Step) -> None:
+        self.module.classes[node] = step
+        for member in node.body:
+            if isinstance(member, FunctionNode):
+                Scope(self.module, member, step, node)
+
+    def names_bound_by(self, step: Step) -> set[str]:
+        names = syntax.bound_names(step.node)
+        if self.module.has_walrus:
+            names |= {node.target.id for node in step.nodes if isinstance(node, ast.NamedExpr)}
+        return names
 
 
 class Module:
@@ -188,13 +270,15 @@ class Module:
         self.file = file
         self.scopes: dict[ast.AST, Scope] = {}
         self.classes: dict[ast.ClassDef, Step] = {}
+        self.comprehensions: dict[ast.AST, Step] = {}  # the step that evaluates each one's element
+        self.has_walrus = ":=" in file.text
         self.top = Scope(self, file.parse())
 
     @property
     def steps(self) -> Iterator[Step]:
         return (step for scope in self.scopes.values() for step in scope.steps)
 
-    @property
+    @cached_property
     def functions(self) -> list[Scope]:
         return [scope for scope in self.scopes.values() if scope is not self.top]
 
@@ -209,96 +293,46 @@ class Module:
         return dict(found)
 
     @cached_property
-    def imported(self) -> set[str]:
-        """The top-level packages that it imports anywhere."""
-        nodes = [
-            n
-            for s in self.steps
-            if isinstance(s.node, ast.Import | ast.ImportFrom | ast.Try)
-            for n in s.nodes
+    def deferred_calls(self) -> dict[str, list[tuple[Ref, ast.expr]]]:
+        """`partial(f, x)`, `submit(f, x)` and `delayed(f)(x)`, each as the call `f(x)` and its `f`."""
+        found = defaultdict(list)
+        for ref in (ref for name in ("partial", "submit", "delayed") for ref in self.calls.get(name, ())):
+            match ref.expr:
+                case ast.Call(ast.Call(_, [func]), args, keywords) | ast.Call(_, [func, *args], keywords):
+                    if args or keywords:
+                        call = ast.copy_location(ast.Call(func, args, keywords), ref.expr)
+                        found[last_name(func)].append((ref.to(call), func))
+        return dict(found)
+
+    @cached_property
+    def imports(self) -> list[tuple[ast.Import | ast.ImportFrom, Step]]:
+        """Every import statement, wherever it stands."""
+        return [
+            (node, step)
+            for step in self.steps
+            if isinstance(step.node, ast.Import | ast.ImportFrom | ast.Try)
+            for node in step.nodes
+            if isinstance(node, ast.Import | ast.ImportFrom)
         ]
-        plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        parents = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-        return {name.partition(".")[0] for name in plain + parents}
+
+    @cached_property
+    def imported(self) -> set[str]:
+        """The top-level packages that it imports."""
+        return {
+            (alias.name if isinstance(node, ast.Import) else node.module or "").partition(".")[0]
+            for node, _ in self.imports
+            for alias in node.names
+        }
+
+    @cached_property
+    def set_by_functions(self) -> set[str]:
+        """The globals that its functions assign to."""
+        return {name for scope in self.functions for name in scope.globals if name in scope.binders}
 
 
 def excludes(one: Step, other: Step) -> bool:
     """Whether the two steps lie in opposite branches of one `if`."""
-    return any(Block(block.header, not block.taken) in other.blocks for block in one.blocks)
-
-
-def last_name(expr: ast.AST) -> str:
-    match expr:
-        case ast.Name(name) | ast.Attribute(attr=name):
-            return name
-        case ast.Call(func):
-            return last_name(func)
-    return ""
-
-
-def root_name(expr: ast.AST) -> str:
-    """`a` in `a.b[0].c()`."""
-    while isinstance(expr, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
-        expr = expr.func if isinstance(expr, ast.Call) else expr.value
-    return expr.id if isinstance(expr, ast.Name) else ""
-
-
-def names_in(node: ast.AST) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
-
-
-def targets_of(node: ast.AST) -> list[ast.expr]:
-    """What a statement assigns to, with tuples taken apart."""
-    match node:
-        case ast.Assign(targets):
-            pending = list(targets)
-        case ast.AugAssign(target) | ast.For(target) | ast.AnnAssign(target, value=ast.expr()):
-            pending = [target]
-        case ast.With(items):
-            pending = [item.optional_vars for item in items if item.optional_vars]
-        case _:
-            return []
-    flat = []
-    while pending:
-        target = pending.pop()
-        if isinstance(target, ast.Tuple | ast.List):
-            pending += target.elts
-        else:
-            flat.append(target.value if isinstance(target, ast.Starred) else target)
-    return flat
-
-
-def bound_names(node: ast.AST) -> set[str]:
-    match node:
-        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-            return {name}
-        case ast.Import(aliases) | ast.ImportFrom(names=aliases):
-            return {alias.asname or alias.name.partition(".")[0] for alias in aliases}
-        case ast.Try() | ast.ExceptHandler():
-            return {name for part in ast.iter_child_nodes(node) for name in bound_names(part)}
-    return {target.id for target in targets_of(node) if isinstance(target, ast.Name)}
-
-
-def _modified_names(node: ast.stmt) -> set[str]:
-    match node:
-        case ast.Expr(ast.Call(ast.Name("setattr"), [subject, *_])) | ast.Expr(
-            ast.Call(ast.Attribute(subject))
-        ):
-            return {root_name(subject)}
-    return {root_name(target) for target in targets_of(node) if not isinstance(target, ast.Name)}
-
-
-def _guards_imports(node: ast.Try) -> bool:
-    """An optional import and its fallback, which only make sense run together."""
-    imports = [isinstance(part, ast.Import | ast.ImportFrom) for part in node.body]
-    return any(imports) and all(
-        is_import or isinstance(part, ast.Assign | ast.Expr) and len(node.body) <= sum(imports) + 3
-        for is_import, part in zip(imports, node.body, strict=True)
-    )
-
-
-def _as_if(subject: ast.expr, case: ast.match_case) -> ast.If:
-    """A `case` as an `if`; a pattern other than one value becomes a test that cannot be evaluated."""
-    known = case.pattern.value if isinstance(case.pattern, ast.MatchValue) and not case.guard else None
-    test = ast.Compare(subject, [ast.Eq()], [known or ast.Name("<pattern>", ast.Load())])
-    return ast.If(ast.fix_missing_locations(ast.copy_location(test, subject)), case.body, [])
+    for mine, theirs in zip(one.blocks, other.blocks, strict=False):
+        if mine != theirs:
+            return mine.header is theirs.header and isinstance(mine.header.node, ast.If)
+    return False

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import ast
+import re
 from enum import IntEnum
 
 from gbcheck import names
 from gbcheck.hints import ENGINES
+from gbcheck.source import flow
 from gbcheck.source.effects import reads_or_trains
-from gbcheck.source.resolve import ENTRY_METHODS, Resolver
-from gbcheck.source.scopes import Ref, Scope, last_name, names_in, root_name, targets_of
+from gbcheck.source.meanings import ENTRY_METHODS, Meaning
+from gbcheck.source.resolve import Resolver
+from gbcheck.source.scopes import Ref, Scope
+from gbcheck.source.syntax import FunctionNode, last_name
 
-_REDUCTIONS = {"mean", "sum", "min", "max", "std", "var", "median", "average", "float", "int", "len", "item"}
+_OPTIMISER_PARAMETERS = {"X", "x", "A", "w", "beta", "theta", "params", "coef"}
+_DATASET_TYPE = re.compile(r"\b(Dataset|\w*DMatrix)\b")
+_MAX_FOLLOWED = 50
 _DATASET_READS = {"get_label", "get_float_info", "label"}
 
 
@@ -21,44 +27,99 @@ class Likeness(IntEnum):
     STRONG = 2
 
 
-def objective_likeness(function: Scope, resolver: Resolver) -> Likeness:
+def likeness(function: Scope | None, resolver: Resolver) -> Likeness:
+    if function and function not in resolver.likenesses:
+        resolver.likenesses[function] = _likeness(function, resolver)
+    return resolver.likenesses[function] if function else Likeness.NO
+
+
+def is_objective(meaning: Meaning, resolver: Resolver) -> bool:
+    match meaning:
+        case Ref(ast.Lambda(ast.arguments(args=[one, two, *_]), ast.Tuple([first, _]) as body), step):
+            roles = {names.role(one.arg), names.role(two.arg)}
+            reads_rows = roles == {"label", "score"} or "get_label" in ast.unparse(body)
+            uses_both = {one.arg, two.arg} <= {last_name(node) for node in ast.walk(first)}
+            return (
+                reads_rows
+                and uses_both
+                and not _is_text(Ref(first, step))
+                and not _is_scalar(Ref(first, step))
+            )
+    return bool(likeness(resolver.function(meaning), resolver))
+
+
+def _likeness(function: Scope, resolver: Resolver) -> Likeness:
     if function.owner and function.name in ENTRY_METHODS[:2]:
         return Likeness.STRONG if function.returns else Likeness.NO
-    if len(function.positional) < 2 or function.name.startswith("test") or not function.returns:
-        return Likeness.NO
-    native = takes_dataset(function)
-    roles = [names.role(name) for name in function.positional[:2]]
-    own_words = names.words(function.name) | names.words(function.owner.name if function.owner else "")
-    named = bool(own_words & {"obj", "objective", "fobj"})
-    near_engine = bool(function.module.imported & set(ENGINES))
-    arrays = set(roles) == {"label", "score"}
-    if not (native or arrays or named or near_engine or roles[1] == "dataset" or "loss" in own_words):
+    if len(function.positional) < 2 or function.name.startswith("test"):
         return Likeness.NO
     pair = returned_pair(function, resolver)
     if pair is None or _is_text(pair[0]) or any(reads_or_trains(node) for node in function.nodes):
         return Likeness.NO
-    first, second = pair
-    if _mentions(first, names.is_gradient) and _mentions(second, names.is_hessian):
-        spelled = "hess" in ast.unparse(second.expr).lower()
-        in_library_class = function.owner and not (
-            native or named or near_engine or function.name == "__call__"
-        )
-        fits = native or arrays or (spelled or named) and required_count(function) == 2
-        return Likeness.STRONG if fits and not in_library_class else Likeness.NO
-    if _is_scalar(first) or _is_scalar(second) or not _computed_from_both(function, first):
-        return Likeness.NO
-    if names.words(last_name(first.expr)) & names.LOSS:
-        return Likeness.NO  # (loss, gradient), for an optimiser
-    if (native or arrays or near_engine and required_count(function) == 2) and named:
-        return Likeness.STRONG
-    hidden = (
-        function.name.startswith("_")
-        and function.name != "__call__"
-        and function.parent is function.module.top
+    if _mentions(pair[0], names.is_gradient) and _mentions(pair[1], names.is_hessian):
+        return Likeness.STRONG if _are_per_row(function, pair, resolver) else Likeness.NO
+    return _likeness_of_unnamed(function, pair, resolver)
+
+
+def _are_per_row(function: Scope, pair: tuple[Ref, Ref], resolver: Resolver) -> bool:
+    """Whether what it calls its gradient and Hessian are a booster's, not an optimiser's."""
+    is_native, is_named = takes_dataset(function), _is_named_objective(function)
+    has_context = is_native or is_named or _is_near_engine(function)
+    if function.owner and not (has_context or function.name == "__call__" or len(function.positional) == 2):
+        return False  # a library's loss class
+    if is_native or _takes_arrays(function):
+        return True
+    is_spelled = "hess" in ast.unparse(pair[1].expr).lower()
+    if required_count(function) != 2 or not (is_spelled or is_named):
+        return False
+    if set(function.positional[:2]) & _OPTIMISER_PARAMETERS and any(map(_is_matrix_algebra, function.nodes)):
+        return False
+    if has_context or "loss" in _own_words(function) or names.role(function.positional[1]) == "dataset":
+        return True
+    return not function.name.startswith("_") and flow.carries_both(
+        function, pair[0], resolver, trusts_calls=False
     )
-    if hidden or not (native or arrays):
+
+
+def _likeness_of_unnamed(function: Scope, pair: tuple[Ref, Ref], resolver: Resolver) -> Likeness:
+    """For two returned values whose names do not say what they are."""
+    takes_rows, is_named = takes_dataset(function) or _takes_arrays(function), _is_named_objective(function)
+    if not (takes_rows or is_named and _is_near_engine(function) and required_count(function) == 2):
         return Likeness.NO
-    return Likeness.WEAK
+    if _is_scalar(pair[0]) or _is_scalar(pair[1]) or names.words(last_name(pair[0].expr)) & names.LOSS:
+        return Likeness.NO  # two measures, or (loss, gradient) for an optimiser
+    is_trusted = is_named and takes_rows or takes_dataset(function)
+    if function.positional[0] == "trial" or not flow.carries_both(
+        function, pair[0], resolver, trusts_calls=is_trusted
+    ):
+        return Likeness.NO
+    if is_named:
+        return Likeness.STRONG
+    is_private = (
+        function.name.startswith("_") and not function.owner and function.parent is function.module.top
+    )
+    iterates = any(isinstance(step.node, ast.While) for step in pair[0].step.scope.steps)  # a solver
+    return Likeness.NO if is_private or iterates else Likeness.WEAK
+
+
+def _own_words(function: Scope) -> frozenset[str]:
+    return names.words(function.name) | names.words(function.owner.name if function.owner else "")
+
+
+def _is_named_objective(function: Scope) -> bool:
+    return bool(_own_words(function) & {"obj", "objective", "fobj"})
+
+
+def _is_near_engine(function: Scope) -> bool:
+    return not function.module.imported.isdisjoint(ENGINES)
+
+
+def _takes_arrays(function: Scope) -> bool:
+    return {names.role(name) for name in function.positional[:2]} == {"label", "score"}
+
+
+def _is_matrix_algebra(node: ast.AST) -> bool:
+    return isinstance(node, ast.MatMult) or last_name(node) in ("dot", "outer", "eye", "diag", "array")
 
 
 def is_loss_like(function: Scope, resolver: Resolver, maker: str = "") -> bool:
@@ -79,14 +140,16 @@ def is_loss_like(function: Scope, resolver: Resolver, maker: str = "") -> bool:
     return pair is None or _is_text(pair[0])
 
 
-def may_be_gradient(ref: Ref) -> bool:
-    return not _is_text(ref) and not _is_scalar(ref)
-
-
 def takes_dataset(function: Scope) -> bool:
     """Whether its second parameter is used or annotated as a Dataset or DMatrix."""
     name = function.positional[1] if len(function.positional) > 1 else None
-    return bool(annotated_engine(function)) or any(
+    second = (
+        function.node.args.args[bool(function.receiver) + 1 :][:1]
+        if name and isinstance(function.node, FunctionNode)
+        else []
+    )
+    is_annotated = any(arg.annotation and _DATASET_TYPE.search(ast.unparse(arg.annotation)) for arg in second)
+    return is_annotated or any(
         isinstance(node, ast.Attribute) and node.attr in _DATASET_READS and last_name(node.value) == name
         for node in function.nodes
     )
@@ -99,61 +162,20 @@ def annotated_engine(function: Scope) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def returned_pair(function: Scope, resolver: Resolver, hops: int = 6) -> tuple[Ref, Ref] | None:
+def returned_pair(function: Scope, resolver: Resolver) -> tuple[Ref, Ref] | None:
     """The two expressions that it returns, followed into a function that it hands the work to."""
-    return next(
-        (pair for returned in reversed(function.returns) if (pair := _pair(returned, resolver, hops))), None
-    )
-
-
-def _pair(ref: Ref, resolver: Resolver, hops: int) -> tuple[Ref, Ref] | None:
-    match ref.expr if hops else None:
-        case ast.Tuple([first, second]) | ast.List([first, second]):
-            return ref.to(first), ref.to(second)
-        case ast.Name() | ast.IfExp():
-            return next(
-                (pair for source in resolver.sources(ref) if (pair := _pair(source, resolver, hops - 1))),
-                None,
-            )
-        case ast.Call(func) if inner := resolver.function(resolver.meaning(ref.to(func))):
-            return returned_pair(inner, resolver, hops - 1)
+    pending, seen = list(function.returns), set[Ref]()
+    while pending and len(seen) < _MAX_FOLLOWED:
+        ref = pending.pop()
+        match None if ref in seen else ref.expr:
+            case ast.Tuple([first, second]) | ast.List([first, second]):
+                return ref.to(first), ref.to(second)
+            case ast.Name() | ast.IfExp():
+                pending += reversed(resolver.sources(ref))
+            case ast.Call(func) if inner := resolver.function(resolver.meaning(ref.to(func))):
+                pending += inner.returns
+        seen.add(ref)
     return None
-
-
-def derivative_lines(function: Scope, resolver: Resolver) -> dict[str, Ref]:
-    """Where the gradient and the Hessian are computed, and where they are returned."""
-    lines = {"return": function.returns[-1]} if function.returns else {}
-    pair = (
-        _catboost_pair(function) if function.name == "calc_ders_range" else returned_pair(function, resolver)
-    )
-    for about, part in zip(("gradient", "hessian"), pair or (), strict=False):
-        lines[about] = _formula(part)
-    return lines
-
-
-def _catboost_pair(function: Scope) -> tuple[Ref, Ref] | None:
-    for step in reversed(function.steps):
-        for node in step.nodes:
-            match node:
-                case ast.Tuple([one, two], ast.Load()) | ast.Call(ast.Name("zip"), [one, two]):
-                    return Ref(one, step), Ref(two, step)
-    return None
-
-
-def _formula(ref: Ref) -> Ref:
-    """The assignment behind a returned name, passing over wrappers such as `weight * grad`."""
-    local = [name for name in sorted(names_in(ref.expr)) if name in ref.step.scope.binders]
-    wanted = [name for name in local if names.is_gradient(name) or names.is_hessian(name)]
-    if isinstance(ref.expr, ast.Name) or len(wanted) == 1:
-        name = (wanted or local or [""])[0]
-        scope = ref.step.scope
-        stores = [s for s in scope.modifiers.get(name, ()) if isinstance(s.node, ast.Assign)]
-        fresh = [s for s in scope.binders.get(name, ()) if isinstance(s.node, ast.Assign)]
-        for step in stores + [
-            s for s in reversed(fresh) if name not in names_in(getattr(s.node, "value", s.node))
-        ]:
-            return Ref(getattr(step.node, "value", ref.expr), step)
-    return ref
 
 
 def required_count(function: Scope) -> int:
@@ -189,23 +211,5 @@ def _is_scalar(ref: Ref) -> bool:
             if last_name(func) in ("sqrt", "round") and args and not isinstance(args[0], ast.Name):
                 return _is_scalar(ref.to(args[0]))
             is_metric = last_name(func).endswith(("_score", "_error"))
-            return is_metric or last_name(func) in _REDUCTIONS and all(k.arg != "axis" for k in keywords)
+            return is_metric or last_name(func) in flow.REDUCTIONS and all(k.arg != "axis" for k in keywords)
     return False
-
-
-def _computed_from_both(function: Scope, first: Ref) -> bool:
-    """Whether the first returned value depends on both inputs, as a gradient must."""
-    scope = first.step.scope
-    if scope is not function:
-        return True
-    if isinstance(first.expr, ast.Name) and first.expr.id in function.positional:
-        return False
-    needed = names_in(first.expr)
-    for step in [*reversed(scope.steps)] * 2:
-        changed = {root_name(target) for target in targets_of(step.node)}
-        if isinstance(step.node, ast.Expr):
-            changed.add(root_name(step.node.value))
-        if changed & needed:
-            for source in (step, *(block.header for block in step.blocks)):
-                needed |= {node.id for node in source.nodes if isinstance(node, ast.Name)}
-    return set(function.positional[:2]) <= needed

@@ -1,0 +1,58 @@
+"""Completes a file's hints with the values of its training parameters."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from gbcheck.engines import BY_NAME
+from gbcheck.hints import ENGINES, Hints
+from gbcheck.source import usage
+from gbcheck.source.callsites import CallSite, CallSites
+from gbcheck.source.candidates import Candidate
+from gbcheck.source.loader import Loader
+
+_OUTPUT_KEYS = ("num_class", "num_classes", "classes_count", "num_target")
+_ROUND_KEYS = (
+    "num_boost_round",
+    "n_estimators",
+    "iterations",
+    "num_iterations",
+    "num_round",
+    "num_rounds",
+    "num_trees",
+)
+_MAX_OUTPUTS = 1000
+
+
+def hints_for(candidate: Candidate, loader: Loader) -> Hints:
+    hints = usage.hints_of(candidate, loader.resolver)
+    if candidate.site:
+        # Only the objective's own values are worth checking once each, and worth a mention.
+        turns, assumed = loader.turns, list(loader.assumed)
+        hints.params = _plain_values(candidate.site, loader)
+        loader.turns, loader.assumed = turns, assumed
+    hints.rounds = _count(hints.params, _ROUND_KEYS)
+    outputs = _count(hints.params, _OUTPUT_KEYS)
+    hints.outputs = outputs if outputs and outputs <= _MAX_OUTPUTS else None
+    names_no_classes = hints.options is not None and hints.options.isdisjoint(_OUTPUT_KEYS)
+    if names_no_classes and hints.engines == ("lightgbm",) and hints.estimator != "classifier":
+        hints.outputs = 1
+    return hints
+
+
+def _plain_values(site: CallSite, loader: Loader) -> dict[str, Any]:
+    wanted = {*_OUTPUT_KEYS, *_ROUND_KEYS, "base_score", "objective"}
+    wanted |= {name for engine in ENGINES for name in BY_NAME[engine].SPEC.aliases}
+    module = (site.call or site.objective).step.scope.module
+    options = CallSites(module, loader.resolver).options_when_run(site, loader.is_reached)
+    values = {
+        key: loader.evaluate(ref)
+        for key, ref in options.items()
+        if key in wanted and key != site.key and "suggest_" not in ast.unparse(ref.expr)
+    }
+    return {key: value for key, value in values.items() if type(value) in (int, float, str)}
+
+
+def _count(params: dict[str, Any], keys: tuple[str, ...]) -> int | None:
+    return next((params[key] for key in keys if type(params.get(key)) is int and params[key] > 0), None)
