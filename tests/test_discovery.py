@@ -113,6 +113,8 @@ OTHERS = {
     "another library's objective": "def score(a, b):\n    return a + b\ntuner = Search(objective=score)",
     "solver": "def solve(obs, guess):\n    while far(guess):\n        guess = obs - guess\n"
     "    best = guess + obs\n    return best, obs",
+    "search": "def search(obs, guess):\n    for k in range(9):\n        if good(k):\n"
+    "            best = obs - k * guess\n    return best, obs",
     "sweep": "def sweep(y_true, y_score, metric):\n    return metric(y_true, y_score), cuts(y_score)",
     "test": f"def test_obj(y, p):\n    {BODY}",
 }

@@ -6,6 +6,7 @@ import ast
 import bisect
 import builtins
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from gbcheck.source import syntax
 from gbcheck.source.meanings import Class, Instance
@@ -116,7 +117,7 @@ class OptionReader:
         if not isinstance(ref.expr, ast.Name | ast.Attribute | ast.Subscript):
             return
         name, text, at = root_name(ref.expr), ast.unparse(ref.expr), ref.step
-        if self._is_handed_to_an_editor(ref):
+        if _is_handed_to_an_editor(text, at.scope, self.resolver):
             self._unknown()
         for scope in self._editing_scopes(ref):
             until = at if scope is at.scope else scope.end
@@ -142,17 +143,6 @@ class OptionReader:
         binding = self.resolver.binding(name, ref.step)
         return list(dict.fromkeys([binding.scope if isinstance(binding, Step) else binding or here, here]))
 
-    def _is_handed_to_an_editor(self, ref: Ref) -> bool:
-        """As in `add_defaults(params)`, a statement that can only be there to change its argument."""
-        for call, func in ref.step.scope.handed_over.get(ast.unparse(ref.expr), ())[:_MAX_EDITS]:
-            callee = self.resolver.meaning(call.to(func))
-            function = self.resolver.function(callee)
-            if function and set(function.modifiers) & set(function.positional):
-                return True
-            if callee is None and isinstance(func, ast.Name) and not hasattr(builtins, func.id):
-                return True
-        return False
-
     def _apply(self, step: Step, options: Options, hops: int) -> None:
         match step.node, getattr(step.node, "value", None):
             case ast.Assign([ast.Subscript(_, ast.Constant(str(key)))], value), _:
@@ -169,3 +159,16 @@ class OptionReader:
             case _:
                 self._unknown()
         self.seen.update(value.expr for value in options.values())
+
+
+@lru_cache(maxsize=64)
+def _is_handed_to_an_editor(name: str, scope: Scope, resolver: Resolver) -> bool:
+    """As in `add_defaults(params)`, a statement that can only be there to change its argument."""
+    for call, func in scope.handed_over.get(name, ())[:_MAX_EDITS]:
+        callee = resolver.meaning(call.to(func))
+        function = resolver.function(callee)
+        if function and set(function.modifiers) & set(function.positional):
+            return True
+        if callee is None and isinstance(func, ast.Name) and not hasattr(builtins, func.id):
+            return True
+    return False

@@ -98,8 +98,17 @@ def _likeness_of_unnamed(function: Scope, pair: tuple[Ref, Ref], resolver: Resol
     is_private = (
         function.name.startswith("_") and not function.owner and function.parent is function.module.top
     )
-    iterates = any(isinstance(step.node, ast.While) for step in pair[0].step.scope.steps)  # a solver
-    return Likeness.NO if is_private or iterates else Likeness.WEAK
+    return Likeness.NO if is_private or _is_found_by_search(pair[0]) else Likeness.WEAK
+
+
+def _is_found_by_search(value: Ref) -> bool:
+    """Whether it comes from a solver's `while`, or is the best of a loop's attempts."""
+    scope = value.step.scope
+    kept = [
+        step for step in scope.binders.get(last_name(value.expr), ()) if isinstance(step.node, ast.Assign)
+    ]
+    nestings = [{type(block.header.node) for block in step.blocks} for step in kept]
+    return {ast.For, ast.If} in nestings or any(isinstance(step.node, ast.While) for step in scope.steps)
 
 
 def _own_words(function: Scope) -> frozenset[str]:
