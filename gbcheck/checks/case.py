@@ -81,7 +81,10 @@ class Case:
 
         if task.link == "none" and couples_rows(self.objective, self.first.scores, self.first.rows):
             return None
-        return downhill_root(slope, guess, step)
+        best = downhill_root(slope, guess, step, 1e-3 if task.outputs == 1 else 2e-2)
+        # Generated labels are centred, so this is often the default start but for noise, which saves a fit.
+        is_zero = best is not None and not self.is_user_data and (np.abs(best) < 0.3 * step).all()
+        return np.zeros_like(guess) if is_zero and not task.positive_scores else best
 
     def _guess(self) -> tuple[Floats, Floats]:
         task, labels = self.task, self.table.rows.labels

@@ -28,6 +28,7 @@ class Path:
     losses: list[float] = field(default_factory=list)
     by_output: Floats | float = 0.0  # each output's part of the change
     visited: dict[int, Floats] = field(default_factory=dict)
+    _doubt: float = 0.0  # bounds the trapezoid's error, while the gradient is monotone along each step
     _last: tuple[Floats, Floats] | None = None
 
     def visit(self, scores: Floats, grad: Floats) -> None:
@@ -40,6 +41,9 @@ class Path:
         else:
             self.by_output = self.by_output + ((grad + self._last[1]) / 2 * (scores - self._last[0])).mean(
                 axis=0
+            )
+            self._doubt += float(
+                np.abs((grad - self._last[1]) * (scores - self._last[0])).mean(axis=0).sum() / 2
             )
         self._last = scores, grad
         if len(self.losses) % course.stride == 0:
@@ -58,7 +62,7 @@ class Path:
         course = self.course
         if not course.loss and abs(self.losses[0]) < 1e-6 * course.reference_drop:
             self.losses[0] = 0.0  # only the start's rounding to float32
-        if course.loss or not np.isfinite(self.losses[-1]):
+        if course.loss or not np.isfinite(self.losses[-1]) or self._doubt < 0.25 * course.reference_drop:
             return
         exact = float(course.change_to(self.scores).sum())
         if not abs(exact - self.losses[-1]) <= 0.05 * max(abs(exact), course.reference_drop):
@@ -94,7 +98,8 @@ class Course:
         return scores * np.nan if is_outside else self.gradient(scores)
 
     def change_to(self, scores: Floats, nodes: int = 10) -> Floats:
-        return loss_change(self.gradient, self.start, scores, nodes)
+        is_rounding = np.allclose(scores, self.start, rtol=1e-6, atol=0)
+        return loss_change(self.gradient, self.start, scores, 1 if is_rounding else nodes)
 
     @cached_property
     def start_loss(self) -> float:

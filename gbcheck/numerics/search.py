@@ -11,7 +11,7 @@ from gbcheck.numerics.arrays import Floats
 Gradient = Callable[[Floats], Floats]  # (n, K) scores to (n, K)
 
 
-def downhill_root(slope: Gradient, guess: Floats, step: Floats) -> Floats | None:
+def downhill_root(slope: Gradient, guess: Floats, step: Floats, precision: float = 1e-3) -> Floats | None:
     """Walks each coordinate against its slope's sign until all have settled. None if one never turns."""
     point, step, first = guess.astype(float), step.astype(float), step
     last, streak = np.zeros_like(point), np.zeros_like(point)
@@ -30,7 +30,7 @@ def downhill_root(slope: Gradient, guess: Floats, step: Floats) -> Floats | None
         turned |= flipped | ((direction == 0) & (np.abs(point - guess) <= 8 * first))
         streak = np.where(flipped, 0, streak + 1)
         step = step * np.where(flipped, 0.4, np.where(streak > np.where(turned, 3, 1), 2.0, 1.0))
-        if ((step < 1e-3 * first) | (direction == 0)).all() or (step > 1e9 * first).any():
+        if ((step < precision * first) | (direction == 0)).all() or (step > 1e9 * first).any():
             break
         safe, last = point, direction
         point = point - direction * step

@@ -74,7 +74,7 @@ def first_call(
     if not subject.hints.wired:
         require_arguments(ways[0][0])
     search = _Search(subject, table, task)
-    found = search.on_own_rows(ways) or search.over(ways) or search.with_real_data(ways, real_data)
+    found = search.on_own_rows(ways) or search.over(ways) or search.with_real_data(ways[0], real_data)
     if found:
         found.objective.settings, found.objective.constants = search.trace.settings, search.trace.constants
         return found
@@ -110,9 +110,9 @@ class _Search:
             self._once(interfaces[0], Task("positive", outputs=1 + interfaces[0].needs_outputs))
         return self._on_table(ways) if len(self.table.rows) in self.trace.lengths.values() else None
 
-    def with_real_data(self, ways: Ways, real_data: RealData) -> FirstCall | None:
+    def with_real_data(self, interfaces: list[Interface], real_data: RealData) -> FirstCall | None:
         """Before the objective is blamed, it gets a real Dataset or DMatrix."""
-        natives = [each for interfaces in ways for each in interfaces if isinstance(each, Native)]
+        natives = [interface for interface in interfaces if isinstance(interface, Native)]
         if not natives or any(isinstance(call.fault, BadReturn) for call in self.failures):
             return None
         reads_features = any("features" in native.asked for native in natives)
@@ -242,4 +242,10 @@ class _Search:
         own = [*self.trace.lengths.values(), *(v for v in self.trace.settings.values() if isinstance(v, int))]
         literals = [int(value) for value in self.trace.constants if value % 1 == 0]
         counts = [*([] if labels is None else [len(np.unique(labels))]), *own, 3, 2, *range(4, 11), *literals]
-        yield from (count for count in dict.fromkeys(counts) if 2 <= count <= _MOST_OUTPUTS)
+        for tried, count in enumerate(
+            count for count in dict.fromkeys(counts) if 2 <= count <= _MOST_OUTPUTS
+        ):
+            faults = {str(call.fault) for call in self.failures}
+            if tried > len(own) + 2 and not any(character.isdigit() for character in "".join(faults)):
+                return  # no failure is about a size, so no other size will help
+            yield count

@@ -61,7 +61,7 @@ def traced(is_own_file: Callable[[str], bool], trace: Trace, given: int) -> Iter
     try:
         yield
     finally:
-        sys.setprofile(previous)
+        sys.setprofile(previous if callable(previous) else None)
         _collect(trace, seen, given)
 
 
@@ -72,11 +72,13 @@ def _collect(trace: Trace, seen: dict[CodeType, dict[str, Any]], given: int) -> 
         trace.literals |= {float(value) for value in code.co_consts if _is_number(value)}
         trace.values |= {name: namespace[name] for name in code.co_names if name in namespace} | trace.values
     keys = used | {text for code in seen for text in code.co_consts if isinstance(text, str)}
-    for holder in list(trace.values.values()):
+    for name, holder in list(trace.values.items()):
         if type(holder).__module__.startswith("gbcheck.") or isinstance(holder, type(sys)):
             continue
         members = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
-        trace.values |= {name: value for name, value in members.items() if name in keys} | trace.values
+        items = holder[:_SMALL_ARRAY] if isinstance(holder, list | tuple) else ()
+        trace.values |= {f"{name}[{i}]": item for i, item in enumerate(items) if _has_rows(item)}
+        trace.values |= {key: value for key, value in members.items() if key in keys} | trace.values
     for name, length in trace.lengths.items():
         if length == given:
             del trace.values[name]
