@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import gbcheck
 from gbcheck import __version__
 from gbcheck.cli import main
 from gbcheck.findings import Finding, ObjectiveResult, Place, Results, Trial
@@ -238,3 +239,11 @@ def test_a_long_run_shows_progress_and_a_signal_ends_it_with_its_workers(number,
         if any(map(is_running, workers)):
             time.sleep(0.1)
     assert not any(map(is_running, workers))
+
+
+def test_a_hook_passes_over_an_unrelated_file_that_does_not_parse(tmp_path):
+    (tmp_path / "old.py").write_text('print "hello"\n')
+    (tmp_path / "typo.py").write_text("def objective(preds, data:\n")
+    assert gbcheck.check(tmp_path / "old.py", allow_empty=True, cache=False).exit_code == 0
+    assert gbcheck.check(tmp_path / "old.py", cache=False).exit_code == 2
+    assert gbcheck.check(tmp_path / "typo.py", allow_empty=True, cache=False).exit_code == 2

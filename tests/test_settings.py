@@ -128,8 +128,8 @@ def test_an_objectives_loss_and_task_apply_and_the_command_line_wins(run):
     assert (document["exit_code"], document["objectives"][0]["task"]) == (0, "regression")
 
 
-@pytest.mark.parametrize("name", ["Fixed", "tuned"])
-def test_arguments_reach_a_class_or_a_function(name, run):
+@pytest.mark.parametrize("name", ["Fixed", "tuned", "make"])
+def test_arguments_reach_a_class_a_function_or_a_factory(name, run):
     configure(f"objectives.{name}.arguments.curvature = 0.0")
     assert "hessian-zero" in codes(run(f"obj.py::{name}"))
     configure(f"objectives.{name}.arguments.curvature = 1.0")

@@ -86,7 +86,9 @@ def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: st
         finding.witness += f", measured {sign * round(measured, 9) + 0:.4g}" if np.isfinite(measured) else ""
         is_exact = not measured > 1e-9 * typical(sample.grad)
     finding.cause = f"{_LEAF}, so " + (
-        "nothing limits the step" if word == "zero" else "such rows cancel the others or turn the step uphill"
+        "an engine either refuses to split or takes unbounded steps"
+        if word == "zero"
+        else "such rows cancel the others or turn the step uphill"
     )
     if case.objective.interface.engine == "catboost" and word == "negative":
         finding.message = f"der2 is positive (a negative Hessian) {places}"

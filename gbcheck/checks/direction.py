@@ -130,7 +130,7 @@ def sign_finding(case: Case, direction: Direction) -> Finding:
     return Finding(
         "gradient-sign",
         "error",
-        f"the loss has no minimum: the gradient points away from the label {region}".rstrip(),
+        f"the loss has no minimum: the gradient points away from the label {region.removeprefix('only ')}".rstrip(),
         witness,
         help="the gradient must be negative where the score is too low, and positive where it is too high",
         about="gradient",

@@ -93,8 +93,8 @@ FAMILIES = (
 )
 NAMES = tuple(dict.fromkeys(name for family in FAMILIES for name in (family.name, family.tilted) if name))
 ALIASES = {
-    **dict.fromkeys(("mse", "l2", "rmse"), "squared"),
-    **dict.fromkeys(("mae", "l1"), "absolute"),
+    **dict.fromkeys(("mse", "l2", "rmse", "squarederror"), "squared"),
+    **dict.fromkeys(("mae", "l1", "absoluteerror"), "absolute"),
     **dict.fromkeys(("logistic", "binary"), "logloss"),
     **dict.fromkeys(("rmsle", "msle"), "squared-log"),
     **{"pinball": "quantile", "multiclass": "softmax", "asymmetric": "expectile"},

@@ -88,7 +88,7 @@ def _is_number(value: Any) -> bool:
     return (
         isinstance(value, int | float | np.integer | np.floating)
         and type(value) is not bool
-        and bool(abs(value) < 1e300)
+        and bool(-1e300 < value < 1e300)
     )
 
 

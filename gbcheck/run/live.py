@@ -10,7 +10,6 @@ import linecache
 import marshal
 import os
 import pickle
-import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -19,13 +18,13 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from gbcheck.findings import ObjectiveResult, Place, UsageError
+from gbcheck.run.ignores import commented_codes
 from gbcheck.run.jobs import Job
 from gbcheck.run.targets import new_job
 from gbcheck.settings import Settings
 from gbcheck.source.files import shown_path
 from gbcheck.source.project import is_installed
 
-_IGNORE = re.compile(r"#\s*gbcheck:\s*ignore\[([^\]]*)\]")
 _LOCK, _REENTRANT_LOCK = type(threading.Lock()), type(threading.RLock())
 _registry_lock = threading.Lock()  # cloudpickle has one list of by-value modules for all threads
 
@@ -109,7 +108,7 @@ def _ignored_in_cell(code: CodeType | None) -> tuple[str, ...]:
         text = (inspect.getcomments(code) or "") + inspect.getsource(code)
     except (OSError, SyntaxError):
         return ()
-    return tuple(name.strip() for names in _IGNORE.findall(text) for name in names.split(","))
+    return tuple(sorted(commented_codes([Place(code.co_filename, code.co_firstlineno, source=text)])))
 
 
 def add_cell_lines(result: ObjectiveResult) -> None:

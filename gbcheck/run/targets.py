@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.machinery import PathFinder
 
 from gbcheck.findings import Place, Problem, UsageError
@@ -17,6 +17,7 @@ from gbcheck.source.discovery import Discovery
 from gbcheck.source.files import Unreadable
 from gbcheck.source.project import is_installed
 
+_OBJECTIVE_WORDS = re.compile("obj|grad|hess|loss", re.IGNORECASE)
 _MODULE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 
@@ -64,7 +65,9 @@ def _jobs(path: str, selector: str | None, settings: Settings, is_walked: bool) 
             return
         path = origin or path
     file = files.read(path)
-    if is_walked and not folders.may_hold_objective(file.text):
+    # A hook passes every changed file, and must not block a commit over an unrelated one's syntax.
+    is_unrelated = settings.options().allow_empty and not selector and not _OBJECTIVE_WORDS.search(file.text)
+    if (is_walked or is_unrelated) and not folders.may_hold_objective(file.text):
         return
     for index, candidate in enumerate(Discovery(file).select(selector)):
         home = candidate.function.module.file.path if candidate.function else file.path
@@ -72,6 +75,11 @@ def _jobs(path: str, selector: str | None, settings: Settings, is_walked: bool) 
         if job.options == settings.options():
             job = new_job(candidate.name, candidate.place, settings, home, tuple(candidate.aliases))
         job.file, job.selector, job.index, job.wired = file, selector, index, candidate.site is not None
+        maker = candidate.function.parent if candidate.function else None
+        if job.options.arguments and maker and maker.name == candidate.name:
+            listed = ", ".join(f"{key}={value!r}" for key, value in job.options.arguments.items())
+            job.selector, job.index = f"{candidate.name}({listed})", 0
+            job.options = replace(job.options, arguments={})
         # With `python -m`, the working folder is on the path, where it would shadow installed packages.
         job.import_path = [
             entry for entry in job.import_path if entry not in (job.folder, os.path.dirname(file.path))

@@ -283,6 +283,12 @@ class Module:
         return [scope for scope in self.scopes.values() if scope is not self.top]
 
     @cached_property
+    def decorators(self) -> set[str]:
+        return {
+            last_name(node) for scope in self.functions for node in getattr(scope.node, "decorator_list", ())
+        }
+
+    @cached_property
     def calls(self) -> dict[str, list[Ref]]:
         """Every call, by the last name of what it calls."""
         found = defaultdict(list)

@@ -54,11 +54,25 @@ def _likeness(function: Scope, resolver: Resolver) -> Likeness:
     if len(function.positional) < 2 or function.name.startswith("test"):
         return Likeness.NO
     pair = returned_pair(function, resolver)
-    if pair is None or _is_text(pair[0]) or any(reads_or_trains(node) for node in function.nodes):
+    if pair is None or _is_text(pair[0]) or _is_wrapper(function):
         return Likeness.NO
     if _mentions(pair[0], names.is_gradient) and _mentions(pair[1], names.is_hessian):
         return Likeness.STRONG if _are_per_row(function, pair, resolver) else Likeness.NO
+    if any(reads_or_trains(node) for node in function.nodes):
+        return Likeness.NO
     return _likeness_of_unnamed(function, pair, resolver)
+
+
+def _is_wrapper(function: Scope) -> bool:
+    """Whether it is the inside of a decorator: it calls a function that its maker is given."""
+    maker = function.parent
+    if maker is None or not maker.positional:
+        return False
+    if not {maker.name, maker.parent.name if maker.parent else ""} & function.module.decorators:
+        return False
+    return any(
+        isinstance(node, ast.Call) and last_name(node) == maker.positional[0] for node in function.nodes
+    )
 
 
 def _are_per_row(function: Scope, pair: tuple[Ref, Ref], resolver: Resolver) -> bool:
@@ -205,9 +219,10 @@ def _assigned_value(ref: Ref) -> ast.expr:
 
 def _is_text(ref: Ref) -> bool:
     value = _assigned_value(ref)
+    while isinstance(value, ast.BinOp):  # "name_%d" % k
+        value = value.left
     literal = isinstance(value, ast.JoinedStr) or isinstance(getattr(value, "value", None), str)
-    formatted = isinstance(value, ast.BinOp) and _is_text(ref.to(value.left))
-    return literal or formatted or "name" in names.words(last_name(ref.expr)) or last_name(value) == "format"
+    return literal or "name" in names.words(last_name(ref.expr)) or last_name(value) == "format"
 
 
 def _is_scalar(ref: Ref) -> bool:
