@@ -25,5 +25,5 @@ class Hints:
     in_params: bool = False  # inside the dictionary of parameters, not as a keyword of the call
     call: str = ""  # the name of that call
     options: frozenset[str] | None = None  # the names of all that call's options, if they can all be seen
-    is_class: bool = False  # the class itself is passed
+    is_maker: bool = False  # the class or factory itself is passed
     params: dict[str, Any] = field(default_factory=dict)  # its training parameters that are plain values

@@ -17,6 +17,10 @@ from gbcheck.objective.sample import Entry, Sample
 
 EVERYWHERE = "on every row"
 _LEAF = "a leaf's value is -sum(grad) / (sum(hess) + L2)"
+_EFFECTS = {
+    "zero": "an engine either refuses to split or takes unbounded steps",
+    "negative": "such rows cancel the others or turn the step uphill",
+}
 
 
 def zero_and_negative(case: Case, sample: Sample, when: str = "") -> Iterator[Finding]:
@@ -85,11 +89,7 @@ def _finding(case: Case, sample: Sample, code: str, bad: Mask, at: str, when: st
         finding.witness = f"{entry}: returned {sign * entry.of(sample.hess) + 0:.4g}"
         finding.witness += f", measured {sign * round(measured, 9) + 0:.4g}" if np.isfinite(measured) else ""
         is_exact = not measured > 1e-9 * typical(sample.grad)
-    finding.cause = f"{_LEAF}, so " + (
-        "an engine either refuses to split or takes unbounded steps"
-        if word == "zero"
-        else "such rows cancel the others or turn the step uphill"
-    )
+    finding.cause = f"{_LEAF}, so {_EFFECTS[word]}"
     if case.objective.interface.engine == "catboost" and word == "negative":
         finding.message = f"der2 is positive (a negative Hessian) {places}"
     if not is_exact and bad.any():

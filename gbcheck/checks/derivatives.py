@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gbcheck.checks import curvature, finite, gradient, hessian, plots, weights
+from gbcheck.checks import curvature, dead_spots, finite, gradient, hessian, plots, weights, wiring
 from gbcheck.checks.case import Case
 from gbcheck.checks.direction import Direction, direction_of, sign_finding
 from gbcheck.findings import Finding, Plot
@@ -38,11 +38,15 @@ def check_derivatives(case: Case) -> Derivatives:
         faults = list(gradient.against_loss(case, match))
         found.findings[:0] = faults
         found.checked["gradient"] = f"{'differs from' if faults else 'matches'} {gradient.loss_title(match)}"
+    elif faults := list(dead_spots.without_a_loss(case, known)):
+        found.findings[:0] = faults
     elif not direction.uphill.any():
         found.findings += gradient.without_loss(case, pairing, known, is_sound=description is not None)
     found.plots += plots.of_gradient(case, match.agreement if match else None)
 
     description = _check_hessian(found)
+    found.findings += dead_spots.truncation(case)
+    found.findings += wiring.metric_warning(case, match)
     found.findings += finite.float32_noise(case)
     found.findings += weights.weight_faults(case, match, description, is_known=known is not None)
     found.findings += curvature.tiny(case)
@@ -77,6 +81,10 @@ def _check_hessian(found: Derivatives) -> str | None:
             shape.caused_by = "gradient-sign" if case.orientation < 0 else None
             for fault in faults:
                 fault.caused_by = shape.code
+    if case.hints.params.get("leaf_estimation_method") == "Gradient":
+        for fault in faults + shapes:
+            fault.severity = "note" if fault.severity == "note" else "warning"
+            fault.cause = "that does no harm while CatBoost's leaf_estimation_method is Gradient"
     found.findings += faults + shapes
     found.plots += plots.of_hessian(
         case, hessian.hessian_agreement(sample, truth), is_wrong=description is None

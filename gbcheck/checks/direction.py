@@ -9,6 +9,7 @@ import numpy as np
 from gbcheck import names
 from gbcheck.checks.case import Case
 from gbcheck.findings import Finding
+from gbcheck.numerics.agreement import compare
 from gbcheck.numerics.arrays import Floats, Mask, typical
 from gbcheck.objective.causes import where
 from gbcheck.objective.interfaces import Sklearn, positional_names
@@ -40,7 +41,10 @@ def direction_of(case: Case) -> Direction:
     if probe.coupled or task.link == "none":
         curved = sample.curvature.known & ~sample.curvature.flat
         is_concave = curved.sum() > 8 and (sample.curvature.value[curved] < 0).mean() > 0.9
-        is_flipped = bool(is_concave and (sample.hess[curved] > 0).mean() > 0.9)
+        # A correlation is concave wherever it is negative, so a constant Hessian proves nothing there.
+        opposed = compare(sample.hess, sample.curvature, sample.hessian_tolerance)
+        is_meant_convex = task.domain == "survival" or (opposed.holds and np.ptp(sample.hess) > 0)
+        is_flipped = bool(is_concave and is_meant_convex and (sample.hess[curved] > 0).mean() > 0.9)
         return Direction(curved if is_flipped else nowhere, is_flipped, is_judged=is_flipped)
     sweeps = np.stack([_sweep(case, output) for output in range(task.outputs)], axis=-1)
     signs = np.where(np.abs(sweeps) > 1e-6 * typical(sample.grad), np.sign(sweeps), 0)
@@ -59,13 +63,14 @@ def _wanted_sign(case: Case) -> Floats | None:
     probe, task = case.probe, case.task
     if task.domain == "classes":
         own = probe.labels > 0 if task.columns else probe.labels == np.arange(task.outputs)
+        has_own = own.any(axis=1)
         grad = case.sample.at(0.02 * probe.scores)[0]
         # Thresholds of an ordinal model have no class of their own.
-        is_per_class = (np.abs(grad).argmax(axis=1) == own.argmax(axis=1)).mean() > 0.9 or task.outputs == 2
-        return -own.astype(float) if is_per_class and _stands_out(grad, own) else None
+        return -own.astype(float) if _stands_out(grad[has_own], own[has_own]) else None
     if task.is_binary:
         return np.where(probe.labels > 0, -1.0, 1.0)
-    if probe.coupled and task.outputs == 1 and probe.rows.groups is not None:
+    ignores_shift = abs(case.sample.grad.sum()) < 1e-4 * np.abs(case.sample.grad).sum()
+    if ignores_shift and task.outputs == 1 and probe.rows.groups is not None:
         groups = np.split(probe.rows.labels, np.cumsum(probe.rows.groups)[:-1])
         return np.concatenate([(g == g.min()).astype(float) - (g == g.max()) for g in groups])[:, None]
     return None
@@ -126,11 +131,11 @@ def sign_finding(case: Case, direction: Direction) -> Finding:
         return Finding(
             "gradient-sign", "error", "the gradient points uphill", witness, cause, help, about="gradient"
         )
-    region = where(probe, wrong, np.isfinite(sample.grad))
+    region = where(probe, wrong, np.isfinite(sample.grad)).removeprefix("only ")
     return Finding(
         "gradient-sign",
         "error",
-        f"the loss has no minimum: the gradient points away from the label {region.removeprefix('only ')}".rstrip(),
+        f"the loss has no minimum: the gradient points away from the label {region}".rstrip(),
         witness,
         help="the gradient must be negative where the score is too low, and positive where it is too high",
         about="gradient",

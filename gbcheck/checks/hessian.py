@@ -46,7 +46,11 @@ def against_gradient(case: Case, description: str | None, truth: Slope) -> Itera
         return
     if case.remote:
         remote, remote_truth = described(case.remote, case.orientation)
-        if remote is None and description == EXACT:
+        hess = case.remote.hess
+        # Far out, the guards against overflow take over: a flat gradient, or a capped Hessian.
+        is_guarded = remote_truth.flat | (hess == np.nanmax(hess))
+        is_wrong = (hessian_agreement(case.remote, remote_truth).bad & ~is_guarded).sum() > 1
+        if remote is None and description == EXACT and is_wrong:
             yield mismatch(case, case.remote, remote_truth)
             return
         description = remote if description == EXACT and remote else description
@@ -114,7 +118,7 @@ def _surrogate(case: Case, description: str, truth: Slope) -> Finding:
     ]
     share = min(shares) if case.task.name != "distributional" else shares[case.task.location]
     finding = Finding("hessian-surrogate", "note", f"the Hessian is {description}", about="hessian")
-    if 0 < share < _OVERSHOOTS:
+    if 0 < share < _OVERSHOOTS and "Fisher" not in description:
         finding.severity = "warning"
         finding.message += f", about {share:.2g} of the true curvature: steps overshoot"
         finding.witness = witness(

@@ -74,46 +74,41 @@ def _multiple(weighted: Sample, values: Floats, plain: Floats) -> Agreement:
 
 
 def _gradient(case: Case, weighted: Sample, match: Match | None, is_known: bool) -> Iterator[Finding]:
-    plain, probe = case.sample, weighted.probe
-    linear = _multiple(weighted, weighted.grad, plain.grad)
-    loss = match.loss if match else None
-    doubled = Sample(case.objective, probe.with_weights(np.full(len(probe.rows), 2.0)))
-    moves_optimum = (
-        not probe.coupled and not linear.holds and not _multiple(doubled, doubled.grad, plain.grad).holds
-    )
-    cause = (
-        "the weight multiplies only one term of the gradient, which moves the optimum"
-        if moves_optimum
-        else ""
-    )
+    probe, loss = weighted.probe, match.loss if match else None
+    linear = _multiple(weighted, weighted.grad, case.sample.grad)
+    cause = "" if linear.holds or probe.coupled else _misuse(case, weighted)
     if loss and not np.allclose(
-        loss(probe.scores, probe.rows), loss(probe.scores, case.probe.rows), rtol=1e-9
+        *(loss(probe.scores, rows) for rows in (probe.rows, case.probe.rows)), rtol=1e-9
     ):
         again = held_against(weighted, loss, count=32)
         if again.is_conclusive and not again.agreement.holds:
             finding = gradient.mismatch(case, again, "only with weights")
             finding.cause, finding.help = cause or "it applies the weights differently from the loss", _BOTH
             yield finding
-    elif (
-        moves_optimum
-        and (match or is_known)
-        and not case.task.flag_weights
-        and not case.first.trace.words & _NOT_A_WEIGHT
-    ):
-        as_offset = plain.at(probe.scores + np.log(probe.rows.weight_column))[0]
-        if not (case.task.link == "log" and np.allclose(as_offset, weighted.grad, rtol=1e-4)):
-            witness = gradient.witness(probe, linear, gradient.returned_sign(case)).replace(
-                "measured", "expected"
-            )
-            yield Finding(
-                "gradient-mismatch",
-                "error",
-                "the gradient is wrong only with weights",
-                witness,
-                cause,
-                _BOTH,
-                about="gradient",
-            )
+    elif cause and (match or is_known) and not _carries_something_else(case, weighted):
+        witness = gradient.witness(probe, linear, gradient.returned_sign(case)).replace(
+            "measured", "expected"
+        )
+        message = "the gradient is wrong only with weights"
+        yield Finding("gradient-mismatch", "error", message, witness, cause, _BOTH, about="gradient")
+
+
+def _misuse(case: Case, weighted: Sample) -> str:
+    """For a gradient that is not simply multiplied by the weights. A function of the weight may be meant."""
+    plain, probe = case.sample, weighted.probe
+    doubled = Sample(case.objective, probe.with_weights(np.full(len(probe.rows), 2.0)))
+    if not _multiple(doubled, doubled.grad, plain.grad).holds:
+        return "the weight multiplies only one term of the gradient, which moves the optimum"
+    factors = (weighted.grad / plain.grad)[plain.grad != 0]
+    return "every row gets the weight of one row" if np.allclose(factors, factors[:1]) else ""
+
+
+def _carries_something_else(case: Case, weighted: Sample) -> bool:
+    """An event flag, a number of trials or an exposure."""
+    if case.task.flag_weights or case.first.trace.words & _NOT_A_WEIGHT:
+        return True
+    as_exposure = case.sample.at(weighted.probe.scores + np.log(weighted.probe.rows.weight_column))[0]
+    return case.task.link == "log" and bool(np.allclose(as_exposure, weighted.grad, rtol=1e-4))
 
 
 def _hessian(case: Case, weighted: Sample, description: str, changes: bool) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from inspect import Parameter
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gbcheck import names
 from gbcheck.checks.case import Case
 from gbcheck.findings import Finding
 from gbcheck.objective.interfaces import CatBoostRange, Sklearn, parameters_of, positional_names
+from gbcheck.objective.matches import Match
 from gbcheck.objective.subject import Subject
 
 
@@ -20,8 +22,11 @@ def _fault(message: str, help: str) -> Finding:
 def call_site_faults(subject: Subject) -> Iterator[Finding]:
     hints, name = subject.hints, subject.name
     engine = hints.engines[0] if hints.wired else None
-    if hints.is_class:
-        yield _fault(f"the class `{name}` is passed where an instance is needed", f"pass `{name}()`")
+    if hints.is_maker:
+        yield _fault(f"`{name}` itself is passed, not the objective that it makes", f"pass `{name}()`")
+    if engine == "xgboost" and "feval" in (hints.options or ()):
+        message = "`feval=` was removed in XGBoost 3"
+        yield Finding("wiring", "warning", message, help="pass it as `custom_metric=`", about="call")
     if engine == "catboost":
         yield from _catboost(subject)
     elif engine and not callable(subject.target):
@@ -50,6 +55,12 @@ def _catboost(subject: Subject) -> Iterator[Finding]:
             "CatBoost refuses a custom objective without an `eval_metric`",
             'add one, such as `eval_metric="MAE"`',
         )
+    if hints.params.get("boost_from_average") is True:
+        yield _fault(
+            "CatBoost refuses `boost_from_average` with a custom objective", "set a `baseline` instead"
+        )
+    if hints.params.get("eval_metric") == "MultiClass" and not hasattr(subject.target, "calc_ders_multi"):
+        yield _fault('with `eval_metric="MultiClass"`, CatBoost calls `calc_ders_multi`', "use `Logloss`")
     if hints.estimator == "ranker":
         yield _fault(
             "CatBoostRanker does not take a custom objective",
@@ -60,7 +71,6 @@ def _catboost(subject: Subject) -> Iterator[Finding]:
 def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
     hints, name = subject.hints, subject.name
     parameters = parameters_of(subject.target)
-    third = parameters[2].name if len(parameters) > 2 else None
     if hints.key != "objective":
         yield _fault(
             f"the scikit-learn wrapper does not use `{hints.key}=`", f"pass it as `objective={name}`"
@@ -70,26 +80,11 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
             f"LightGBM's wrapper counts parameters, and `{name}` has {len(parameters)}: it takes 2, 3 or 4",
             "pass `lambda y_true, y_pred: ...` with your settings inside",
         )
-    elif engine == "lightgbm" and third:
-        taken = {"the weights": parameters[2] if names.role(third) != "weight" else None}
-        if (
-            len(parameters) == 4
-            and parameters[3].default is not parameters[3].empty
-            and parameters[3].default is not None
-        ):
-            taken["the groups"] = parameters[3]
-        for what, parameter in taken.items():
-            if (
-                parameter
-                and parameter.default not in (None, parameter.empty)
-                or parameter
-                and "group" in parameter.name
-            ):
-                yield _fault(
-                    f"LightGBM's wrapper counts parameters, so it passes {what} as `{parameter.name}`",
-                    "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` is not enough",
-                )
-                break
+    elif engine == "lightgbm" and (taken := _settings_overwritten(parameters)):
+        yield _fault(
+            f"LightGBM's wrapper counts parameters, so it passes {taken}",
+            "pass `lambda y_true, y_pred: ...` with your settings inside; `partial` is not enough",
+        )
     elif engine == "xgboost" and hints.estimator == "ranker":
         yield _fault("XGBRanker does not take a custom objective", f"use `xgboost.train(..., obj={name})`")
     elif (
@@ -100,6 +95,29 @@ def _wrapper(subject: Subject, engine: str) -> Iterator[Finding]:
         yield _fault(
             "the fit has weights, and XGBoost's wrapper refuses an objective that cannot take them",
             "add a parameter `sample_weight=None`, and multiply both derivatives by it",
+        )
+
+
+def _settings_overwritten(parameters: list[Parameter]) -> str:
+    """The third parameter gets the weights and the fourth the groups, whatever they were meant for."""
+    for parameter, given in zip(parameters[2:], ("weights", "groups"), strict=False):
+        has_value = parameter.default is not None and parameter.default is not parameter.empty
+        is_meant = given == "weights" and names.role(parameter.name) == "weight"
+        if (has_value and not is_meant) or (given == "weights" and "group" in parameter.name):
+            return f"the {given} as `{parameter.name}`"
+    return ""
+
+
+def metric_warning(case: Case, match: Match | None) -> Iterator[Finding]:
+    """Beside a custom objective, engines give a metric raw scores."""
+    at_site = [loss.name for loss in case.subject.losses if loss.at_call_site]
+    if match and match.agrees and match.loss and match.loss.transform and match.name in at_site:
+        yield Finding(
+            "wiring",
+            "warning",
+            f"`{match.name}` is written for {match.loss.transform}(score), but it will get raw scores",
+            help=f"apply {match.loss.transform} inside it",
+            about="call",
         )
 
 

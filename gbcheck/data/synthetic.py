@@ -18,11 +18,7 @@ def generate(task: Task, seed: int, *, weighted: bool = False, size: int = ROWS)
     features = rng.uniform(-1, 1, (size, _FEATURES))
     signals = np.column_stack([_signal(features, k) for k in range(task.outputs)])
     if task.domain == "classes":
-        # Each class owns a stretch of one signal, so that even 20 of them can be learnt.
-        position = signals[:, :1].argsort(axis=0).argsort(axis=0) * task.outputs / size - 0.5
-        odds = softmax(-1.5 * (position - np.arange(task.outputs)) ** 2)
-        classes = (odds.cumsum(axis=1) < rng.uniform(size=(size, 1))).sum(axis=1).clip(0, task.outputs - 1)
-        labels = np.eye(task.outputs)[classes] if task.columns else classes
+        labels = _classes(task, signals[:, 0], rng)
     elif task.columns:
         labels = np.column_stack(
             [
@@ -33,6 +29,11 @@ def generate(task: Task, seed: int, *, weighted: bool = False, size: int = ROWS)
     else:
         spread = np.exp(0.9 * features[:, 3]) * 1.6 if task.outputs > 1 else 1.0
         labels = _labels(task, signals[:, 0], spread, rng)
+        labels = (
+            labels * (rng.uniform(size=size) < sigmoid(1 + 2 * signals[:, -1]))
+            if task.extra_zeros
+            else labels
+        )
     weights = random_weights(task, size, rng) if weighted else None
     return Table(features, Rows(single(labels), weights, group_sizes(size) if task.grouped else None))
 
@@ -54,6 +55,15 @@ def _signal(features: Floats, output: int) -> Floats:
     first, second, third = (features[:, (output + shift) % _FEATURES] for shift in range(3))
     signal = 1.2 * first + 0.5 * np.sin(3 * second) + 0.25 * np.sign(third)
     return (signal - signal.mean()) / signal.std()
+
+
+def _classes(task: Task, signal: Floats, rng: np.random.Generator) -> Floats:
+    """Each class owns a stretch of one signal, so that even 20 of them can be learnt."""
+    count = task.outputs + task.extra_class
+    position = signal.argsort().argsort()[:, None] * count / len(signal) - 0.5
+    odds = softmax(-1.5 * (position - np.arange(count)) ** 2)
+    classes = (odds.cumsum(axis=1) < rng.uniform(size=(len(signal), 1))).sum(axis=1).clip(0, count - 1)
+    return np.eye(count)[classes] if task.columns else classes.astype(float)
 
 
 def _labels(task: Task, signal: Floats, spread: float | Floats, rng: np.random.Generator) -> Floats:

@@ -42,6 +42,8 @@ class Task:
     outputs: int = 1
     columns: bool = False  # a label for each output
     parts: tuple[Task, ...] = ()  # one for each column, where they differ
+    extra_class: bool = False  # one class more than outputs
+    extra_zeros: bool = False  # a share of the labels is exactly 0
     grouped: bool = False
     location: int = 0  # of several outputs for one label, the one that follows it
     scale: float = 1.0  # of the generated labels

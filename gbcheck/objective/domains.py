@@ -43,7 +43,7 @@ def two_classes(scanner: Scanner) -> Task | None:
     if zero.middle_sign != one.middle_sign:
         return Task("binary")
     # One class may have the wrong sign, unless these are counts that start at 1.
-    are_counts = all(profile.roots for profile in scanner((2.0, 3.0, 5.0)).values())
+    are_counts = all(profile.roots for profile in scanner((2.0, 3.0)).values())
     return Task("binary") if zero.fades and one.fades and not are_counts else None
 
 
@@ -71,6 +71,12 @@ def scanned(scanner: Scanner, words: set[str]) -> Task:
     if max(roots) < 8:
         return replace(task, domain="bounded", low=min(roots), high=max(roots))
     return _positive(task, scan, {y: root for y, root in roots.items() if y > 0})
+
+
+def singles_out_zero(scanner: Scanner) -> bool:
+    """Whether an output treats a label of 0 as a class of its own, as a hurdle does."""
+    zero, small, large = scanner((0.0, 0.1, 2.6)).values()
+    return small.is_like(large) and not small.is_like(zero) and not zero.is_void
 
 
 def _curve(roots: dict[float, float]) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -139,7 +145,9 @@ def _censored(task: Task, scan: Scan, roots: dict[float, float], own: list[float
     limits = [y for y, p in scan.items() if y not in roots and p.fades and np.isclose(y, [0.0, *own]).any()]
     lows = [y for y in limits if (y < min(roots) or y == 0) and (y > 0 or task.link == "identity")]
     low, high = max(lows, default=-np.inf), min((y for y in limits if y > max(roots)), default=np.inf)
-    is_defined_below = np.isfinite(low) and np.isfinite(scan[2.6].at(-2.9))
+    far_below, below, above = (scan[2.6].at(score) for score in (-2.9, -0.07, 0.07))
+    is_clamped = far_below == below != above
+    is_defined_below = np.isfinite(low) and np.isfinite(far_below) and not is_clamped
     if task.link != "other" and (np.isfinite(high) or is_defined_below):
         return replace(task, domain="censored", low=low, high=high)
     return None

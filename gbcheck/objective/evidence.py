@@ -74,10 +74,16 @@ def name_points(subject: Subject, candidate: LossCandidate) -> int:
     return points + 2 * bool(_meanings(ours) & _meanings(theirs)) + (is_loss and not (ours and theirs))
 
 
+def _own_label(match: Match) -> frozenset[str]:
+    """The words of the name under which a metric reports itself."""
+    loss = match.loss
+    return names.words(loss.labels[loss.entry]) if loss and loss.labels else frozenset()
+
+
 def is_stock(match: Match) -> bool:
     """Such as RMSE or log loss, which people watch beside any objective."""
     fit = match.recognised
-    return fit.name in STOCK if fit else bool(names.words(match.name) & _STOCK_WORDS)
+    return fit.name in STOCK if fit else bool((names.words(match.name) | _own_label(match)) & _STOCK_WORDS)
 
 
 @dataclass
@@ -95,7 +101,9 @@ class Evidence:
             return True  # no accident
         if self.hessian and self._is_smoothed():
             return False
-        return self._despite_being_stock() if is_stock(self.match) else self._being_custom()
+        # A metric that is only named for a stock one, but uses the objective's own parameter, is custom.
+        is_plain = is_stock(self.match) and (self.match.recognised or not self._shares_settings())
+        return self._despite_being_stock() if is_plain else self._being_custom()
 
     @cached_property
     def points(self) -> int:
@@ -128,7 +136,11 @@ class Evidence:
         if is_named_for_it:
             is_reweighted = self.known and not self.is_another_loss and self.match.sample.objective.settings
             return self.known is None or (self.same_name and (is_loss or not is_reweighted))
-        if self.same_name and is_loss:
+        if (
+            self.same_name
+            and is_loss
+            and not (_own_label(self.match) & _STOCK_WORDS and self.hessian == EXACT)
+        ):
             return not (self.is_another_loss and self.hessian == EXACT)
         is_close = self.hessian is None and self.match.agreement.share > 0.2
         return (is_close and self.points > 0) or (

@@ -54,12 +54,16 @@ def infer_task(first: FirstCall, hints: Hints, forced: str | None) -> Task:
 def _inferred(first: FirstCall, hints: Hints) -> Task:
     shape, objective = first.shape, first.objective
     if shape.outputs > 1 and _takes_classes(objective, shape):
-        return Task("classes")
+        return Task("classes", extra_class=_has_extra_class(objective, shape))
     if shape.grouped:
         return _grouped(objective, shape, first.trace.words)
     coupled = couples_rows(objective, first.scores, first.rows)
     if coupled and (task := _shift_invariant(objective, shape)):
         return task
+    if coupled and shape.outputs == 1:
+        task = domains.scanned(Scanner(objective, shape, 0, alone=True), first.trace.words)
+        if task.link in ("identity", "log") and len(task.curve[0]) > 8:
+            return task
     task = _row_wise(first, hints)
     if coupled and task.link in ("other", "none") and not task.is_binary:
         rows = synthetic.generate(replace(shape, domain="real"), 0, size=41).rows
@@ -82,9 +86,10 @@ def _row_wise(first: FirstCall, hints: Hints) -> Task:
         )
 
     if shape.outputs > 1 and not shape.columns:
-        return best_located(
+        task = best_located(
             [replace(domains.scanned(each, words), location=each.output) for each in scanners[:4]]
         )
+        return replace(task, extra_zeros=any(map(domains.singles_out_zero, scanners[:4])))
     parts = [of_one_label(scanner) for scanner in scanners]
     differ = len({(part.domain, part.link) for part in parts}) > 1 and len(parts) == shape.outputs
     return replace(best_located(parts), parts=tuple(parts)) if differ else parts[0]
@@ -116,6 +121,16 @@ def _takes_classes(objective: Objective, shape: Task) -> bool:
     ignores_fractions = np.isfinite(whole).any() and np.allclose(low, high, equal_nan=True)
     pulls_own_output = shape.outputs > 2 and (whole.argmin(axis=1) == classes).mean() > 0.9
     return bool(ignores_fractions or pulls_own_output)
+
+
+def _has_extra_class(objective: Objective, shape: Task) -> bool:
+    """K outputs serve K + 1 classes as an ordinal model's thresholds, or beside a reference class."""
+    if shape.columns or shape.grouped:
+        return False
+    scores = _random_scores(41, shape.outputs)
+    last, extra = (objective.gradient(scores, Rows(np.full(41, shape.outputs - back))) for back in (1.0, 0.0))
+    is_softmax = np.abs(last.sum(axis=1)).max() < 1e-4 * np.abs(last).max()
+    return bool(not is_softmax and np.isfinite(extra).all() and not np.allclose(last, extra))
 
 
 def _grouped(objective: Objective, shape: Task, words: set[str]) -> Task:
@@ -159,11 +174,16 @@ def _shift_invariant(objective: Objective, shape: Task) -> Task | None:
 
 
 def _natural_scale(objective: Objective) -> float:
-    """1, unless the gradient stops growing at much smaller residuals: then labels of that size were meant."""
-    residuals = 0.02 * 2 ** np.arange(0, 6.1, 0.25)
+    """1, unless the gradient's own shape shows that labels of another size were meant."""
+    residuals = 2 ** np.arange(-15, 10, 0.25)
     both = np.concatenate([residuals, -residuals])[:, None]
-    above, below = objective.gradient(both, Rows(np.zeros(len(both)))).reshape(2, -1)
-    stiffness = (above - below) / residuals
+    grad, hess = (part.reshape(2, -1) for part in objective.tolerant(both, Rows(np.zeros(len(both)))))
+    stiffness = (grad[0] - grad[1]) / residuals
+    if stiffness[0] == 0:  # a dead band
+        return float(f"{max(1.0, 3 * residuals[np.argmax(stiffness != 0)]):.1g}")
     bent = np.flatnonzero(stiffness < 0.76 * stiffness[0])  # tanh(1) = 0.76
-    is_quadratic_first = bent.size and bent[0] > 2
-    return float(f"{residuals[bent[0]]:.1g}") if is_quadratic_first and residuals[bent[0]] < 0.7 else 1.0
+    knee = float(f"{residuals[bent[0]]:.1g}") if bent.size and bent[0] > 2 else 1.0
+    # A very small knee is usually the epsilon of a smoothed kink, unless the steps are as small as it.
+    at_one = residuals == 1
+    has_small_steps = bool((np.abs(grad[:, at_one]) < 0.1 * hess[:, at_one]).all())
+    return knee if knee < 0.7 and (knee > 0.025 or has_small_steps) else 1.0

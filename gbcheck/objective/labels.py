@@ -40,9 +40,8 @@ def fitted_to(task: Task, table: Table, objective: Objective) -> Task:
     if task.grouped and rows.groups is None:
         raise UsageError("the objective reads groups: name their column with --group")
     if task.domain == "classes" and not task.columns:
-        _refuse(
-            ~np.isin(labels, np.arange(task.outputs)), table, f"class numbers from 0 to {task.outputs - 1}"
-        )
+        count = task.outputs + task.extra_class
+        _refuse(~np.isin(labels, np.arange(count)), table, f"class numbers from 0 to {count - 1}")
     elif task.domain == "signs":
         _refuse(~np.isin(labels, (-1, 0, 1)), table, "labels -1 and 1")
     elif task.domain == "binary":

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gbcheck import names
 from gbcheck.data.rows import Rows
+from gbcheck.data.tasks import Task
 from gbcheck.numerics.arrays import Floats, Mask, sigmoid, softmax
 from gbcheck.numerics.differences import LADDER, SHORT_LADDER, Slope
 from gbcheck.objective.canonical import Objective
@@ -52,6 +53,8 @@ class Loss:
     keywords: dict[str, Any] = field(default_factory=dict)
     row_by_row: bool = False
     sign: float = 1.0
+    entry: int = 0  # which of several metrics that it returns
+    labels: tuple[str, ...] = ()  # the names that it was seen to return
 
     def __call__(self, scores: Floats, rows: Rows) -> Floats:
         """(n, 1) if it gives a loss for each row, otherwise (1, 1). NaN where it raises."""
@@ -125,8 +128,9 @@ class Loss:
 
     def _number(self, returned: Any) -> Any:
         if isinstance(returned, list) and returned and isinstance(returned[0], tuple):
-            returned = returned[0]
+            self.labels, returned = tuple(str(item[0]) for item in returned), returned[self.entry]
         if isinstance(returned, tuple) and isinstance(returned[0], str):
+            self.labels = self.labels or (returned[0],)
             if len(returned) > 2:
                 return -returned[1] if returned[2] else returned[1]
             returned = returned[1]
@@ -136,31 +140,37 @@ class Loss:
 
 def readings(candidate: LossCandidate, objective: Objective, probe: Probe) -> Iterator[Loss]:
     """Each reading that gives finite values, the plainest first."""
-    function, name, own_arguments = candidate.load(), candidate.name, candidate.at_call_site
+    function = candidate.load()
     is_metric_class = hasattr(function, "evaluate") and hasattr(function, "get_final_error")
-    styles = ["catboost"] if is_metric_class else _styles(function, objective)
-    task = probe.task
-    link = (
-        "softmax"
-        if task.domain == "classes"
-        else "sigmoid"
-        if task.is_binary or task.domain == "bounded"
-        else "exp"
-    )
-    transforms = [""] if task.link == "identity" else ["", link, *["sigmoid"][: link == "softmax"]]
-    for style in styles:
-        choices = [{}] if is_metric_class else _keyword_choices(function, style, objective, own_arguments)
+    for style in ["catboost"] if is_metric_class else _styles(function, objective):
+        choices = (
+            [{}] if is_metric_class else _keyword_choices(function, style, objective, candidate.at_call_site)
+        )
+        plain = (
+            Loss(function, candidate.name, objective, style, transform, keywords)
+            for transform in _transforms(probe.task)
+            for keywords in choices
+        )
         found = False
-        for transform in transforms:
-            for keywords in choices:
-                for row_by_row in (False, True)[: 1 + (style not in ("dataset", "catboost"))]:
-                    loss = Loss(function, name, objective, style, transform, keywords, row_by_row)
-                    if np.isfinite(loss(probe.scores, probe.rows)).mean() > 0.8:
-                        found = True
-                        yield loss
-                        break
+        for loss in filter(None, (_working(loss, probe) for loss in plain)):
+            found = True
+            yield from (replace(loss, entry=entry) for entry in range(len(loss.labels) or 1))
         if found and style == "dataset":
             return
+
+
+def _transforms(task: Task) -> list[str]:
+    if task.domain == "classes":
+        return ["", "softmax", "sigmoid"]
+    if task.link == "identity":
+        return [""]
+    return ["", "sigmoid" if task.is_binary or task.domain == "bounded" else "exp"]
+
+
+def _working(loss: Loss, probe: Probe) -> Loss | None:
+    """The reading, called row by row if it is written for plain numbers."""
+    ways = [loss] if loss.style in ("dataset", "catboost") else [loss, replace(loss, row_by_row=True)]
+    return next((way for way in ways if np.isfinite(way(probe.scores, probe.rows)).mean() > 0.8), None)
 
 
 def _styles(function: Any, objective: Objective) -> list[str]:

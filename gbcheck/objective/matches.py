@@ -63,10 +63,13 @@ class Match:
             is_done, is_tiny, ~probe.near | (frozen & probe.task.positive_scores)
         )
 
-        capped = frozen & ~probe.near & (sample.grad * slope.value > 0)
+        capped = frozen & (sample.grad * slope.value > 0)
         ratios = np.round(np.log(slope.value / sample.grad)[capped], 2)
         # A wrong constant in a linear tail is off by one or two fixed ratios; a cap by another on each row.
-        is_cap = len(np.unique(ratios)) > min(2, len(ratios) - 1) and not (frozen & probe.near).any()
+        is_rare = capped.mean() < 0.3 and (np.abs(sample.grad[capped]) > 4 * typical(sample.grad)).all()
+        is_cap = len(np.unique(ratios)) > min(2, len(ratios) - 1) and (
+            is_rare or not (capped & probe.near).any()
+        )
         return flat_loss | (capped & is_cap)
 
 

@@ -12,13 +12,15 @@ from gbcheck.data import synthetic
 from gbcheck.data.rows import Rows
 from gbcheck.data.tasks import Task
 from gbcheck.numerics.agreement import Tolerance
-from gbcheck.numerics.arrays import Floats, Ints, Mask, single
+from gbcheck.numerics.arrays import Floats, Ints, Mask, single, typical
 from gbcheck.numerics.differences import LADDER, Slope, differentiate
 from gbcheck.objective.canonical import Objective
 
 # A slip of 1% must show. Far from the label, an epsilon inside a log is allowed to matter more.
 _NEAR_TOLERANCE, _FAR_TOLERANCE = 3e-3, 3e-2
 _COUPLED_ROWS_MEASURED = 30
+_AROUND = np.array([0.7, 0.9, 1.1, 1.3, 1.6, 2.3])
+_REMOTE = 9.0  # an offset that is never "near"
 
 
 @dataclass(frozen=True)
@@ -130,37 +132,45 @@ def main_probe(objective: Objective, task: Task, rows: Rows, base: Floats, seed:
 
 
 def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
-    """Labels and residuals on both sides of its own constants, where the main probe does not reach."""
+    """Labels and residuals at and around zero and its own constants, where the main probe does not reach."""
     task = probe.task
-    if (
-        probe.coupled
-        or objective.fixed_rows
-        or task.outputs > 1
-        or task.domain not in ("real", "positive", "count")
-    ):
+    is_plain = not (probe.coupled or objective.fixed_rows) and task.outputs == 1
+    if not is_plain or task.domain not in ("real", "positive", "count"):
         return None
-    labels, scores = probe.rows.labels[:24], probe.scores[:24, 0]
-    all_labels, all_scores = [labels], [scores]
-    spread = np.array([0.7, 0.9, 1.1, 1.3, 1.6, 2.3])
+    own = sorted({c for c in objective.constants if 1e-3 < abs(c) <= 1e6}, key=abs)[-6:]
+    labels, offsets = _special_labels(probe, own)
+    centres = task.centre(labels)
+    scores = np.where(task.positive_scores & (centres > 0), centres * np.exp(offsets / 2), centres + offsets)
+    scores = np.abs(scores) if task.positive_scores else scores
+    # A guard against dividing by a label of zero may leave huge values, on rows that never occur.
+    sizes = np.abs(objective.tolerant(scores[:, None], Rows(labels))[0][:, 0])
+    keep = (labels != 0) | (sizes < 100 * typical(objective.gradient(probe.scores, probe.rows)))
+    anchors = probe.rows.labels[:24]  # ordinary rows, which settle the common factor
+    parts = [
+        (anchors, probe.scores[:24, 0], probe.offsets[:24, 0]),
+        (labels[keep], scores[keep], offsets[keep]),
+    ]
     residuals = np.abs(probe.scores - probe.labels)
-    for constant in sorted({abs(c) for c in objective.constants if 1e-3 < abs(c) <= 1e6})[-6:]:
-        if constant > np.quantile(np.abs(probe.rows.labels), 0.85) and task.link != "other":
-            far = single(np.round(constant * spread, 0 if task.domain == "count" else 3))
-            far = np.concatenate([far, -far if task.domain == "real" else far, far])
-            shift = np.resize([0.3, -0.45, 0.9, -0.7, 0.15], len(far))
-            all_labels.append(far)
-            all_scores.append(far * np.exp(shift / 2) if task.positive_scores else task.centre(far) + shift)
-        if task.link == "identity" and not 2 * residuals.min() < constant < 0.5 * residuals.max():
-            moves = constant * np.concatenate([spread, spread if task.positive_scores else -spread])
-            all_labels.append(labels[:12])
-            all_scores.append(labels[:12] + moves)
-    if len(all_labels) == 1:
-        return None
-    rows, column = Rows(np.concatenate(all_labels)), np.concatenate(all_scores)[:, None]
-    offsets = np.concatenate(
-        [probe.offsets[:24], 9 * np.sign(column - task.centre(rows.labels)[:, None])[24:]]
-    )
-    return replace(probe, rows=rows, scores=column, offsets=offsets)
+    for constant in {abs(c) for c in own} if task.link == "identity" else ():
+        if not 2 * residuals.min() < constant < 0.5 * residuals.max():
+            moves = constant * np.concatenate([_AROUND, _AROUND if task.positive_scores else -_AROUND])
+            parts.append((anchors[:12], anchors[:12] + moves, _REMOTE * np.sign(moves)))
+    labels, scores, offsets = map(np.concatenate, zip(*parts, strict=True))
+    return replace(probe, rows=Rows(labels), scores=scores[:, None], offsets=offsets[:, None])
+
+
+def _special_labels(probe: Probe, constants: list[float]) -> tuple[Floats, Floats]:
+    """Labels that the objective may single out, each with offsets from its best score."""
+    task = probe.task
+    is_real, usual = task.domain == "real", np.quantile(np.abs(probe.rows.labels), 0.85)
+    exact = [
+        c for c in constants if is_real or c > task.low and c > 0 and (task.domain != "count" or c % 1 == 0)
+    ]
+    exact += [0.0] * (task.link == "identity" and task.low < 1)
+    beside = [abs(c) * _AROUND for c in constants if abs(c) > usual and task.link != "other"]
+    around = np.round(np.concatenate([[], *beside]), 0 if task.domain == "count" else 3)
+    labels = single(np.concatenate([np.repeat(exact, 4), around, -around if is_real else around, around]))
+    return labels, np.resize([0.3, -0.45, 0.9, -0.7, 0.15], len(labels))
 
 
 def _sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:

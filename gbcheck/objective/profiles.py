@@ -46,7 +46,12 @@ class Profile:
         """Whether the gradient passes through zero there, or touches it as a wrong one may."""
         far_left, left, right, far_right = (self.at(score + offset) for offset in _BESIDE)
         touches = max(abs(left), abs(right)) < 0.1 * min(abs(far_left), abs(far_right))
-        return left * right < 0 or touches
+        sides = [
+            np.sign(np.nansum(np.sign(self.grad[side])))
+            for side in (self.scores < score, self.scores > score)
+        ]
+        in_dead_band = left == right == 0 and sides[0] * sides[1] < 0
+        return bool(left * right < 0 or touches or in_dead_band)
 
     @cached_property
     def roots(self) -> list[tuple[float, bool]]:
@@ -99,6 +104,9 @@ class Scanner:
     objective: Objective
     shape: Task
     output: int
+    alone: bool = (
+        False  # each label and score in a batch of its own, for an objective that averages over rows
+    )
 
     def __call__(self, labels: Iterable[float]) -> dict[float, Profile]:
         labels = list(labels)
@@ -109,8 +117,14 @@ class Scanner:
         scores[:, slice(None) if shape.columns else [self.output]] = grids.reshape(-1, 1)
         targets = np.repeat(labels, grids.shape[1]).astype(float)
         rows = Rows(np.tile(targets[:, None], shape.outputs) if shape.columns else targets)
-        grads = self.objective.tolerant(scores, rows)[0][:, self.output].reshape(grids.shape)
+        grads = self._gradient(scores, rows)[:, self.output].reshape(grids.shape)
         return {
             label: Profile(label, grid[order], grad[order], grad[: len(_GRID)])
             for label, grid, grad, order in zip(labels, grids, grads, grids.argsort(axis=1), strict=True)
         }
+
+    def _gradient(self, scores: Floats, rows: Rows) -> Floats:
+        if not self.alone:
+            return self.objective.tolerant(scores, rows)[0]
+        copies = (np.full(4, row) for row in range(len(rows)))
+        return np.array([self.objective.gradient(scores[each], rows.take(each))[0] for each in copies])

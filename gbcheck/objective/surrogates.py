@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from gbcheck.data.rows import Rows
 from gbcheck.numerics.agreement import Agreement, compare
-from gbcheck.numerics.arrays import Floats, Mask, sigmoid, softmax, typical
+from gbcheck.numerics.arrays import Mask, sigmoid, typical
 from gbcheck.numerics.differences import Slope
+from gbcheck.objective import curvatures
 from gbcheck.objective.causes import regions, with_labels
+from gbcheck.objective.curvatures import TRUE
 from gbcheck.objective.sample import Sample
 
 EXACT = "exact"
-_TRUE = "the true Hessian"
 
 
 def describe_hessian(sample: Sample, truth: Slope) -> str | None:
@@ -48,11 +50,17 @@ class _Judge:
             return f"the constant {values[0]:.3g}"
         if self._has_lost_a_weight():
             return None
-        bases = list(self._bases())
+        bases = list(curvatures.bases(self.sample, self.truth))
         for name, base in bases:
             if found := self._bounded(name, base):
                 return found
-        return self._stand_in() or self._larger_of(bases) or self._by_class(bases) or self._expected()
+        return (
+            self._stand_in()
+            or self._larger_of(bases)
+            or self._by_class(bases)
+            or self._expected()
+            or self._pairwise()
+        )
 
     def _against(self, base: Slope, among: Mask, factor: float | None = None, less: float = 0.0) -> Agreement:
         return compare(self.hess - less, base, self.sample.hessian_tolerance, factor=factor, skip=~among)
@@ -68,12 +76,12 @@ class _Judge:
         seen = self.among & (gap > 20 * self.truth.error + 1e-13 * np.abs(self.hess))
         flat = self.among & self.truth.flat & (self.truth.error == 0)
         if seen.sum() > 0.7 * self.among.sum() and np.ptp(gap[seen]) < 0.2 * np.median(gap[seen]):
-            return f"{_TRUE} plus {np.median(gap[seen]):.1g}"
+            return f"{TRUE} plus {np.median(gap[seen]):.1g}"
         floor = self.hess[seen | flat]
         is_floor = (
             floor.size > 2 and np.ptp(floor) == 0 and floor[0] > 0 and floor[0] == self.hess[self.among].min()
         )
-        return f"{_TRUE}, floored at {floor[0]:.3g}" if is_floor else None
+        return f"{TRUE}, floored at {floor[0]:.3g}" if is_floor else None
 
     def _has_lost_a_weight(self) -> bool:
         """Right up to a factor that differs between classes or sides: a slip, whatever else it looks like."""
@@ -127,8 +135,7 @@ class _Judge:
             return None
         weight = 1 / (np.abs(y) + 0.01 * typical(y))
         (slope, epsilon), *_ = np.linalg.lstsq(np.column_stack([x * weight, weight]), y * weight, rcond=None)
-        top = slope * np.quantile(x, 0.9)
-        is_small = 0 < epsilon <= max(0.05 * top, min(0.1001, 0.5 * top))
+        is_small = 0 < epsilon <= max(0.1001, 0.05 * slope * typical(x))
         is_step = len(np.unique(np.round(y / y.max(), 4))) <= 3 and abs(slope - 1) > 0.005
         factor = self._proportional(base, among, epsilon) if is_small and not is_step else None
         return (factor, float(epsilon)) if factor else None
@@ -143,7 +150,7 @@ class _Judge:
             return "a positive stand-in, since the true Hessian is nowhere positive"
         agreement = self._against(truth, convex)
         is_true = agreement.holds and agreement.factor > 0
-        return f"{_TRUE} where that is positive, and a stand-in elsewhere" if is_true else None
+        return f"{TRUE} where that is positive, and a stand-in elsewhere" if is_true else None
 
     def _larger_of(self, bases: list[tuple[str, Slope]]) -> str | None:
         rest = self._against(self.truth, self.among, factor=1.0).bad
@@ -153,7 +160,7 @@ class _Judge:
             factor = self._proportional(base, rest)
             if factor and (factor * base.value <= 1.03 * self.hess)[self.among & base.known].all():
                 return (
-                    f"{_TRUE}, floored at {name if abs(factor - 1) < 0.005 else f'{factor:.3g} times {name}'}"
+                    f"{TRUE}, floored at {name if abs(factor - 1) < 0.005 else f'{factor:.3g} times {name}'}"
                 )
         return None
 
@@ -190,79 +197,20 @@ class _Judge:
             one.value, other, self.probe.tolerance(10 * one.error), factor=1.0, skip=~self.among
         ).holds
 
-    def _bases(self) -> Iterator[tuple[str, Slope]]:
-        sample, truth, probe, task = self.sample, self.truth, self.probe, self.probe.task
-        grad, scores = sample.grad, probe.scores
-        yield _TRUE, truth
-        yield f"the absolute value of {_TRUE}", Slope(np.abs(truth.value), truth.error)
-        centres = np.broadcast_to(task.centre(probe.labels), scores.shape)
-        if task.link != "none":
-            yield "gradient / residual", _exact(grad / (scores - centres))
-        if not probe.coupled and (task.outputs == 1 or task.columns):
-            beside = centres + 1e-4 * probe.unit * np.sign(scores - centres)
-            at_best = self._curvature(beside, probe.rows.labels)
-            yield "the curvature at the label", at_best
-            if not sample.objective.fixed_rows:
-                fisher = self._fisher()
-                yield "the Fisher information (Gauss-Newton)", fisher
-                if task.link in ("identity", "log"):
-                    best = np.reshape(
-                        np.exp(scores) if task.link == "log" else scores, probe.rows.labels.shape
-                    )
-                    yield "the Fisher information (Gauss-Newton)", self._curvature(scores, best)
-                yield (
-                    f"the mean of {_TRUE}, twice, and the Fisher information",
-                    _exact((2 * truth.value + fisher.value) / 3),
-                )
-                yield (
-                    f"the mean of {_TRUE}, twice, and the curvature at the label",
-                    _exact((2 * truth.value + at_best.value) / 3),
-                )
-        if task.link == "log" and task.outputs == 1:
-            yield "gradient / residual", _exact(grad / (np.exp(scores) - probe.labels) * np.exp(scores))
-            yield "the Gauss-Newton curvature", Slope(truth.value - grad, truth.error)
-        if task.is_binary or task.domain in ("classes", "bounded"):
-            chance = softmax(scores) if task.domain == "classes" else sigmoid(scores)
-            yield "the Fisher information p(1 - p)", _exact(probe.rows.weight_column * chance * (1 - chance))
-            yield "the Gauss-Newton curvature", Slope(truth.value - grad * (1 - 2 * chance), truth.error)
-        if task.link == "other":
-            yield (
-                "the Gauss-Newton curvature",
-                Slope(truth.value - grad * sigmoid(-scores), truth.error),
-            )  # softplus
-        if task.is_binary:
-            yield "gradient / residual", _exact(grad / (chance - (probe.labels > 0)) * chance * (1 - chance))
-        if task.link == "none" or task.link == "log":
-            yield "the size of the gradient", _exact(np.abs(grad))
-        if task.domain == "survival" and probe.coupled:
-            yield "the expected number of events, an upper bound", _exact(grad + (probe.labels > 0))
-        if task.outputs > 1 and not probe.coupled:
-            yield (
-                "the row sums of the full Hessian, an upper bound",
-                _exact(np.abs(sample.jacobian).sum(axis=2)),
-            )
-
-    def _curvature(self, scores: Floats, labels: Floats) -> Slope:
-        """From one pair of steps, where the gradient is smooth."""
-        step = 3e-5 * self.probe.unit
-        above, below = (with_labels(self.sample, labels, scores + sign * step)[0] for sign in (1, -1))
-        return _exact((above - below) / (2 * step))
-
-    def _fisher(self) -> Slope:
-        """The curvature at the label for which the score is best.
-
-        In an exponential family, gradient and curvature are both linear in one statistic of the label, so any
-        two labels give the curvature where the gradient is zero.
-        """
-        probe, values = self.probe, np.unique(self.probe.rows.labels)
-        pair = [
-            np.full_like(probe.rows.labels, values[index])
-            for index in (len(values) // 4, 3 * len(values) // 4)
-        ]
-        pull_0, pull_1 = (with_labels(self.sample, labels)[0] for labels in pair)
-        curve_0, curve_1 = (self._curvature(probe.scores, labels).value for labels in pair)
-        return _exact((pull_0 * curve_1 - pull_1 * curve_0) / (pull_0 - pull_1))
-
-
-def _exact(values: Floats) -> Slope:
-    return Slope(values, np.where(np.isfinite(values), 1e-5 * np.abs(values), np.inf))
+    def _pairwise(self) -> str | None:
+        """LambdaRank's weights depend on the scores but are held constant. Groups of two rows show that."""
+        if self.probe.rows.groups is None or self.sample.objective.fixed_rows or self.probe.task.outputs > 1:
+            return None
+        leads = np.linspace(-2.1, 2.3, 8)
+        scores = np.column_stack([leads, np.zeros(8)]).reshape(-1, 1)
+        rows = Rows(np.tile([1.0, 0.0], 8), groups=np.full(8, 2))
+        pairs = Sample(self.sample.objective, replace(self.probe, rows=rows, scores=scores, offsets=scores))
+        # With fixed weights the Hessian is exact on pairs, and its fault lies in adding them up.
+        if compare(pairs.hess, pairs.curvature, pairs.hessian_tolerance).holds:
+            return None
+        shares = (pairs.hess / np.abs(pairs.grad))[:, 0]
+        for steepness in {1.0, 2.0, *(c for c in self.sample.objective.constants if 0 < c < 100)}:
+            ratios = shares / sigmoid(steepness * np.repeat(leads, 2))
+            if np.ptp(ratios) < 1e-3 * ratios.min():
+                return "the pairs' logistic curvature, with their weights held constant"
+        return None

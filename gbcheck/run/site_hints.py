@@ -42,7 +42,8 @@ def hints_for(candidate: Candidate, loader: Loader) -> Hints:
 
 
 def _plain_values(site: CallSite, loader: Loader) -> dict[str, Any]:
-    wanted = {*_OUTPUT_KEYS, *_ROUND_KEYS, "base_score", "objective"}
+    wanted = {*_OUTPUT_KEYS, *_ROUND_KEYS, "base_score", "objective", "boost_from_average"}
+    wanted |= {"metric", "eval_metric", "alpha", "quantile_alpha"}
     wanted |= {name for engine in ENGINES for name in BY_NAME[engine].SPEC.aliases}
     module = (site.call or site.objective).step.scope.module
     options = CallSites(module, loader.resolver).options_when_run(site, loader.is_reached)
@@ -51,7 +52,7 @@ def _plain_values(site: CallSite, loader: Loader) -> dict[str, Any]:
         for key, ref in options.items()
         if key in wanted and key != site.key and "suggest_" not in ast.unparse(ref.expr)
     }
-    return {key: value for key, value in values.items() if type(value) in (int, float, str)}
+    return {key: value for key, value in values.items() if type(value) in (bool, int, float, str)}
 
 
 def _count(params: dict[str, Any], keys: tuple[str, ...]) -> int | None:

@@ -54,8 +54,9 @@ def from_source(job: Job, discovery: Discovery, candidate: Candidate, loader: Lo
     hints = hints_for(candidate, loader)
     made = present(made)
     is_handed_over = site is not None and site.objective.step is candidate.ref.step
-    hints.is_class = inspect.isclass(made) and is_handed_over and hints.wired and not candidate.method
     target = objective_from(made, candidate.method, job.options.arguments, loader.call)
+    is_maker = inspect.isclass(made) or (target is not made and not job.options.arguments)
+    hints.is_maker = is_maker and is_handed_over and hints.wired and not candidate.method
     running = _scope_of(function_of(target), discovery)
     if running and (not candidate.function or discovery.likeness(running) and not candidate.site):
         candidate = replace(candidate, function=running)

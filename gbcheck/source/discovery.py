@@ -63,6 +63,7 @@ class Discovery:
         known = {self._code(candidate) for candidate in found}
         found += self._unique(made for made in self._made() if self._code(made) not in known)
         covered = {(c.function, self._owner(c)) for c in found}
+        covered |= {(made, None) for c in wired if c.function for made in self.resolver.products(c.function)}
         return found + [c for c in self._defined() if (c.function, self._owner(c)) not in covered]
 
     def _code(self, candidate: Candidate) -> object:

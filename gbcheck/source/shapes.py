@@ -56,7 +56,8 @@ def _likeness(function: Scope, resolver: Resolver) -> Likeness:
     pair = returned_pair(function, resolver)
     if pair is None or _is_text(pair[0]) or _is_wrapper(function):
         return Likeness.NO
-    if _mentions(pair[0], names.is_gradient) and _mentions(pair[1], names.is_hessian):
+    is_swapped = "hess" in last_name(pair[0].expr) and "grad" in last_name(pair[1].expr)
+    if is_swapped or _mentions(pair[0], names.is_gradient) and _mentions(pair[1], names.is_hessian):
         return Likeness.STRONG if _are_per_row(function, pair, resolver) else Likeness.NO
     if any(reads_or_trains(node) for node in function.nodes):
         return Likeness.NO
@@ -83,7 +84,7 @@ def _are_per_row(function: Scope, pair: tuple[Ref, Ref], resolver: Resolver) -> 
         return False  # a library's loss class
     if is_native or _takes_arrays(function):
         return True
-    is_spelled = "hess" in ast.unparse(pair[1].expr).lower()
+    is_spelled = any("hess" in ast.unparse(part.expr).lower() for part in pair)
     if required_count(function) != 2 or not (is_spelled or is_named):
         return False
     if set(function.positional[:2]) & _OPTIMISER_PARAMETERS and any(map(_is_matrix_algebra, function.nodes)):
