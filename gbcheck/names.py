@@ -25,7 +25,7 @@ _GRADIENT = _set("g grad grads gradient gradients der1 d1 first")
 _HESSIAN = _set("h hess hessian hessians hesses der2 d2 second")
 OBJECTIVE = _set("obj objective fobj grad gradient hess hessian derivatives ders")
 LOSS = _set("loss nll deviance cost likelihood loglik logloss penalty value")
-METRIC = _set("metric eval feval evaluate evaluation score error err valid val")
+METRIC = _set("metric metrics eval feval evaluate evaluation score error err valid val")
 # Measures that count or rank: they have no derivative, so they are nobody's loss.
 COUNTING = _set("auc f1 accuracy acc kappa qwk precision recall gini ndcg mcc concordance")
 _FILLER = _set(

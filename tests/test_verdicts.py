@@ -230,3 +230,15 @@ def test_a_cross_row_objective_is_refused_under_catboosts_blocks():
 def test_the_report_does_not_depend_on_the_run():
     first, second = (check(cauchy(lambda h, r: h), fit=True).to_dict() for _ in range(2))
     assert first == second
+
+
+@pytest.mark.parametrize("holder", [lambda cost: ("name", cost), lambda cost: {1: cost}])
+def test_a_per_row_array_is_unchecked_without_its_rows_and_passes_with_them(holder):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    held = holder(1 + X[:, 1] ** 2)
+
+    def objective(y_true, y_pred):
+        return held[1] * (y_pred - y_true), held[1]
+
+    assert check(objective).verdict == "unchecked"
+    assert check(objective, X=X, y=X[:, 0]).ok

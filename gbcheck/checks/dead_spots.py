@@ -98,16 +98,16 @@ def truncation(case: Case) -> Iterator[Finding]:
         returned = objective.run(objective.prepare(probe.scores, probe.rows, real=True))
     except CallFault:
         return
-    for what, part in zip(("gradient", "Hessian"), returned, strict=False):
+    if probe.coupled or not isinstance(objective.interface, Native | Sklearn):
+        return
+    further = case.sample.at(probe.scores + 1.5 * np.sign(probe.offsets))
+    for what, part, moved in zip(("gradient", "Hessian"), returned, further, strict=True):
         is_integer = isinstance(part, np.ndarray) and part.dtype.kind in "iu"
-        if is_integer and isinstance(objective.interface, Native | Sklearn) and not probe.coupled:
-            nearby = case.sample.at(probe.scores + 3 * np.sign(probe.offsets))[what == "Hessian"]
-            if len(np.unique(part)) > 5 and (nearby.reshape(part.shape) != part).mean() > 0.3:
-                yield Finding(
-                    "bad-return",
-                    "error",
-                    f"the {what} has dtype {part.dtype}, so its values are cut to whole numbers",
-                    help="allocate it from the scores, not from integer labels: `np.zeros_like(preds)`",
-                    about="return",
-                )
-                return
+        if is_integer and len(np.unique(part)) > 5 and (moved.reshape(part.shape) != part).mean() > 0.1:
+            yield Finding(
+                "bad-return",
+                "error",
+                f"the {what} has dtype {part.dtype}, so its values are cut to whole numbers",
+                help="allocate it from the scores, not from integer labels: `np.zeros_like(preds)`",
+                about="return",
+            )

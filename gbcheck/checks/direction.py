@@ -38,6 +38,10 @@ def direction_of(case: Case) -> Direction:
         grad = sample.at(0.02 * probe.scores)[0]
         uphill = _widespread(grad * wanted < 0, wanted)
         return Direction(uphill, bool((grad * wanted < 0)[wanted != 0].mean() > 0.9))
+    if task.grouped and probe.coupled:
+        pulls = [np.sign(sample.at(probe.scores + shift)[0]) for shift in (-20, 20)]
+        if len(set(np.unique(pulls)) - {0}) == 1:
+            return Direction(sample.grad != 0)  # every row is pushed the same way, wherever it is
     if probe.coupled or task.link == "none":
         curved = sample.curvature.known & ~sample.curvature.flat
         is_concave = curved.sum() > 8 and (sample.curvature.value[curved] < 0).mean() > 0.9

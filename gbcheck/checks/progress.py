@@ -72,16 +72,32 @@ class Path:
             self.losses[-1] = exact
 
 
+def _scatter(case: Case) -> Floats | float:
+    """A correlation has no limit where all scores are equal, so its fits start from scattered ones."""
+    if not case.probe.coupled:
+        return 0.0
+    start = case.everywhere(case.start)
+    noise = np.random.default_rng(0).normal(size=start.shape)
+    close, far = (
+        typical(case.objective.gradient(start + size * noise, case.table.rows)) for size in (1e-4, 1)
+    )
+    return 0.3 * noise if close > 100 * far else 0.0
+
+
 class Course:
     """One table, one start and one yardstick, shared by all trials of a case."""
 
     def __init__(self, case: Case, loss: Loss | None, *, has_minimum: bool) -> None:
         self.case, self.rows, self.gain = case, case.table.rows, case.gain
-        self.start = case.everywhere(case.start)
+        self._scatter = _scatter(case)
+        self.start = self.scores_at(case.start)
         self.loss = loss if loss and np.isfinite(loss.mean(self.start, self.rows)) else None
         self.has_minimum = has_minimum
         self.stride = max(2, case.options.rounds // _KEPT_SCORES)
         self.first_step = np.ones(case.task.outputs)
+
+    def scores_at(self, constant: Floats | float) -> Floats:
+        return self.case.everywhere(constant) + self._scatter
 
     def prepare(self) -> float:
         return self.reference_drop

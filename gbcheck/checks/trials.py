@@ -93,7 +93,7 @@ def fit(
     request = FitRequest(
         engine,
         case.table.features,
-        case.everywhere(start),
+        course.scores_at(start),
         rounds,
         params,
         course.rows.weights,

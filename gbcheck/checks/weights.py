@@ -77,9 +77,7 @@ def _gradient(case: Case, weighted: Sample, match: Match | None, is_known: bool)
     probe, loss = weighted.probe, match.loss if match else None
     linear = _multiple(weighted, weighted.grad, case.sample.grad)
     cause = "" if linear.holds or probe.coupled else _misuse(case, weighted)
-    if loss and not np.allclose(
-        *(loss(probe.scores, rows) for rows in (probe.rows, case.probe.rows)), rtol=1e-9
-    ):
+    if loss and not np.allclose(loss(probe.scores, probe.rows), loss(probe.scores, case.probe.rows), 1e-9):
         again = held_against(weighted, loss, count=32)
         if again.is_conclusive and not again.agreement.holds:
             finding = gradient.mismatch(case, again, "only with weights")

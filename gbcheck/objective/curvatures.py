@@ -1,4 +1,4 @@
-"""The quantities that deliberate Hessians are made from. Any of them may then be scaled, floored or capped."""
+"""The quantities that deliberate Hessians are made from, before any scaling, floor or cap."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _through_a_link(sample: Sample, truth: Slope) -> Bases:
     chance = softmax(scores) if task.domain == "classes" else sigmoid(scores)
     variance, is_concave = chance * (1 - chance), (truth.value < -10 * truth.error).any()
     # For a convex binary loss, the plain logistic curvature is a slip rather than a choice.
-    if is_concave or not task.is_binary:
+    if is_concave or probe.coupled or not task.is_binary:
         yield "the Fisher information p(1 - p)", _exact(probe.rows.weight_column * variance)
     if is_concave and task.domain == "classes":
         by_row = (sample.hess / variance).min(axis=1, keepdims=True)

@@ -159,7 +159,7 @@ def _takes_negatives(scan: Scan, roots: dict[float, float]) -> bool:
     if not all(y in roots for y in (*negatives, 0.0, 2.6)) or abs(roots[-3.3] - roots[-0.4]) < 0.2:
         return False
     is_alike = all(scan[y].rises == scan[2.6].rises for y in negatives)
-    return is_alike and scan[1.0].size / 30 < scan[0.0].size < 30 * scan[1.0].size
+    return is_alike and scan[1.0].size / 30 <= scan[0.0].size <= 30 * scan[1.0].size
 
 
 def _positive(task: Task, scan: Scan, roots: dict[float, float]) -> Task:

@@ -132,15 +132,13 @@ class Evidence:
     def _despite_being_stock(self) -> bool:
         ours, theirs = self.stems
         is_loss = _is_called_loss(self.candidate)
+        if self.hessian and not self.match.recognised and _own_label(self.match) & _STOCK_WORDS - ours:
+            return False  # it calls itself RMSE, say, and is not: that is RMSE on the labels' original scale
         is_named_for_it = bool(ours & _NAMES_A_STOCK_LOSS) and _meanings(ours) == _meanings(theirs)
         if is_named_for_it:
             is_reweighted = self.known and not self.is_another_loss and self.match.sample.objective.settings
             return self.known is None or (self.same_name and (is_loss or not is_reweighted))
-        if (
-            self.same_name
-            and is_loss
-            and not (_own_label(self.match) & _STOCK_WORDS and self.hessian == EXACT)
-        ):
+        if self.same_name and is_loss:
             return not (self.is_another_loss and self.hessian == EXACT)
         is_close = self.hessian is None and self.match.agreement.share > 0.2
         return (is_close and self.points > 0) or (

@@ -18,6 +18,7 @@ from gbcheck.numerics.arrays import Floats
 from gbcheck.objective import returns
 from gbcheck.objective.stand_ins import STAND_INS
 
+_CATBOOST_METHODS = ("calc_ders_range", "calc_ders_multi")
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -168,9 +169,13 @@ def positional_names(function: Any) -> list[str]:
     return [parameter.name for parameter in parameters_of(function) if parameter.kind in _POSITIONAL]
 
 
+def can_be_called(target: Any) -> bool:
+    return callable(target) or any(hasattr(target, name) for name in _CATBOOST_METHODS)
+
+
 def interfaces_for(target: Any, hints: Hints, forced: str | None) -> list[list[Interface]]:
     """The plausible ways to call it, likeliest first, each with one entry per engine that it may suit."""
-    methods = [name for name in ("calc_ders_range", "calc_ders_multi") if hasattr(target, name)]
+    methods = [name for name in _CATBOOST_METHODS if hasattr(target, name)]
     if forced == "catboost" and not methods:
         raise UsageError("--interface catboost needs an object with `calc_ders_range` or `calc_ders_multi`")
     if methods and (

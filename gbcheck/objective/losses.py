@@ -134,6 +134,8 @@ class Loss:
             if len(returned) > 2:
                 return -returned[1] if returned[2] else returned[1]
             returned = returned[1]
+        if isinstance(returned, tuple) and np.ndim(returned[0]):
+            raise TypeError("a pair of arrays is an objective's result, not a loss")
         words = names.words(self.name)
         return np.negative(returned) if words & _MAXIMISED and not words & _NEGATED else returned
 

@@ -14,6 +14,7 @@ from gbcheck.numerics.differences import LADDER, Slope
 from gbcheck.objective import standard
 from gbcheck.objective.causes import gradient_cause
 from gbcheck.objective.losses import Loss, entries_to_measure
+from gbcheck.objective.probes import ORDINARY_ROWS
 from gbcheck.objective.sample import Sample
 
 
@@ -66,10 +67,9 @@ class Match:
         capped = frozen & (sample.grad * slope.value > 0)
         ratios = np.round(np.log(slope.value / sample.grad)[capped], 2)
         # A wrong constant in a linear tail is off by one or two fixed ratios; a cap by another on each row.
-        is_rare = capped.mean() < 0.3 and (np.abs(sample.grad[capped]) > 4 * typical(sample.grad)).all()
-        is_cap = len(np.unique(ratios)) > min(2, len(ratios) - 1) and (
-            is_rare or not (capped & probe.near).any()
-        )
+        is_high = (np.abs(sample.grad[capped]) > 4 * typical(sample.grad[:ORDINARY_ROWS])).all()
+        varies = len(np.unique(ratios)) > min(2, len(ratios) - 1)
+        is_cap = varies and (is_high or not (capped & probe.near).any())
         return flat_loss | (capped & is_cap)
 
 

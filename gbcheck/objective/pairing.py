@@ -95,4 +95,5 @@ def _matches(candidate: LossCandidate, sample: Sample, has_minimum: bool) -> Ite
 def _closeness(match: Match) -> float:
     same_sign = (np.sign(match.sample.grad) == np.sign(match.slope.value))[match.agreement.compared].mean()
     is_plain = match.loss is not None and not match.loss.transform
-    return match.agreement.share + 0.5 * same_sign + 0.1 * is_plain + bool(match.cause)
+    is_bystander = match.loss is not None and len(match.loss.labels) > 1 and is_stock(match)
+    return match.agreement.share + 0.5 * same_sign + 0.1 * is_plain + bool(match.cause) - is_bystander

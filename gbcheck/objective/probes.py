@@ -19,6 +19,7 @@ from gbcheck.objective.canonical import Objective
 # A slip of 1% must show. Far from the label, an epsilon inside a log is allowed to matter more.
 _NEAR_TOLERANCE, _FAR_TOLERANCE = 3e-3, 3e-2
 _COUPLED_ROWS_MEASURED = 30
+ORDINARY_ROWS = 24  # lead every probe, and settle the common factor
 _AROUND = np.array([0.7, 0.9, 1.1, 1.3, 1.6, 2.3])
 _REMOTE = 9.0  # an offset that is never "near"
 
@@ -145,11 +146,10 @@ def remote_probe(objective: Objective, probe: Probe) -> Probe | None:
     # A guard against dividing by a label of zero may leave huge values, on rows that never occur.
     sizes = np.abs(objective.tolerant(scores[:, None], Rows(labels))[0][:, 0])
     keep = (labels != 0) | (sizes < 100 * typical(objective.gradient(probe.scores, probe.rows)))
-    anchors = probe.rows.labels[:24]  # ordinary rows, which settle the common factor
-    parts = [
-        (anchors, probe.scores[:24, 0], probe.offsets[:24, 0]),
-        (labels[keep], scores[keep], offsets[keep]),
-    ]
+    ordinary = slice(ORDINARY_ROWS)
+    anchors = probe.rows.labels[ordinary]
+    parts = [(anchors, probe.scores[ordinary, 0], probe.offsets[ordinary, 0])]
+    parts.append((labels[keep], scores[keep], offsets[keep]))
     residuals = np.abs(probe.scores - probe.labels)
     for constant in {abs(c) for c in own} if task.link == "identity" else ():
         if not 2 * residuals.min() < constant < 0.5 * residuals.max():
@@ -163,9 +163,8 @@ def _special_labels(probe: Probe, constants: list[float]) -> tuple[Floats, Float
     """Labels that the objective may single out, each with offsets from its best score."""
     task = probe.task
     is_real, usual = task.domain == "real", np.quantile(np.abs(probe.rows.labels), 0.85)
-    exact = [
-        c for c in constants if is_real or c > task.low and c > 0 and (task.domain != "count" or c % 1 == 0)
-    ]
+    whole = [c for c in constants if task.domain != "count" or c % 1 == 0]
+    exact = [c for c in whole if is_real or c > max(task.low, 0)]
     exact += [0.0] * (task.link == "identity" and task.low < 1)
     beside = [abs(c) * _AROUND for c in constants if abs(c) > usual and task.link != "other"]
     around = np.round(np.concatenate([[], *beside]), 0 if task.domain == "count" else 3)

@@ -54,13 +54,8 @@ class _Judge:
         for name, base in bases:
             if found := self._bounded(name, base):
                 return found
-        return (
-            self._stand_in()
-            or self._larger_of(bases)
-            or self._by_class(bases)
-            or self._expected()
-            or self._pairwise()
-        )
+        found = self._stand_in() or self._larger_of(bases) or self._by_class(bases)
+        return found or self._expected() or self._pairwise()
 
     def _against(self, base: Slope, among: Mask, factor: float | None = None, less: float = 0.0) -> Agreement:
         return compare(self.hess - less, base, self.sample.hessian_tolerance, factor=factor, skip=~among)
@@ -148,8 +143,9 @@ class _Judge:
             return None
         if convex.sum() < 2:
             return "a positive stand-in, since the true Hessian is nowhere positive"
-        agreement = self._against(truth, convex)
-        is_true = agreement.holds and agreement.factor > 0
+        is_true = self._proportional(truth, convex) or _Judge(self.sample, truth, convex)._bounded(
+            TRUE, truth
+        )
         return f"{TRUE} where that is positive, and a stand-in elsewhere" if is_true else None
 
     def _larger_of(self, bases: list[tuple[str, Slope]]) -> str | None:
@@ -180,17 +176,13 @@ class _Judge:
         """For a distribution's parameters: an average over labels does not depend on the label."""
         if self.probe.task.name != "distributional" or self.sample.objective.fixed_rows:
             return None
-        other = with_labels(self.sample, np.roll(self.probe.rows.labels, 1))[1]
-        is_label_free = np.allclose(other[self.among], self.hess[self.among], rtol=1e-6)
-        moved = self.probe.measure(
-            lambda scores: with_labels(self.sample, np.roll(self.probe.rows.labels, 1), scores)[0]
+        labels = 1.3 * self.probe.rows.labels  # which keeps zeros and signs, where they mean something
+        is_label_free = np.allclose(with_labels(self.sample, labels)[1][self.among], self.hess[self.among])
+        moved = self.probe.measure(lambda scores: with_labels(self.sample, labels, scores)[0])
+        is_average = (
+            is_label_free and not self._same(moved, self.truth) and (self.hess[self.among] >= 0).all()
         )
-        truth_is_too = self._same(moved, self.truth)
-        return (
-            "the Fisher information"
-            if is_label_free and not truth_is_too and (self.hess[self.among] > 0).all()
-            else None
-        )
+        return "the Fisher information" if is_average else None
 
     def _same(self, one: Slope, other: Slope) -> bool:
         return compare(

@@ -29,6 +29,7 @@ from gbcheck.findings import Finding, ObjectiveResult, Trial
 from gbcheck.numerics.arrays import Floats
 from gbcheck.objective.faults import CallFault
 from gbcheck.objective.first_call import first_call
+from gbcheck.objective.interfaces import can_be_called
 from gbcheck.objective.subject import Subject
 from gbcheck.settings import Options
 
@@ -55,6 +56,8 @@ class Pipeline:
         self._add(wiring.call_site_faults(self.subject))
         if self.table and self.table.rows.weights is not None:
             self.subject.hints.weights = True
+        if self.result.verdict == "fail" and not can_be_called(self.subject.target):
+            return
         try:
             self.found = self._checked()
         except CallFault as fault:

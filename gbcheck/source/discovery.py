@@ -105,7 +105,8 @@ class Discovery:
         """Whether it is only a part of other code: its result is used, and it cannot stand alone."""
         function = candidate.function
         callers = self.resolver.callers(function) if function else []
-        if not function or not callers or isinstance(candidate.ref.expr, ast.Lambda | ast.Call):
+        is_built = isinstance(candidate.ref.expr, ast.Lambda | ast.Call) and not candidate.method
+        if not function or not callers or is_built:
             return False
         is_inner = any(call.step.scope in objectives or self.likeness(call.step.scope) for call in callers)
         stands_alone = shapes.takes_dataset(function) and shapes.required_count(function) == 2

@@ -220,6 +220,8 @@ def _assigned_value(ref: Ref) -> ast.expr:
 
 def _is_text(ref: Ref) -> bool:
     value = _assigned_value(ref)
+    if isinstance(value, ast.Tuple) and value.elts:  # one of a list of metrics
+        value = value.elts[0]
     while isinstance(value, ast.BinOp):  # "name_%d" % k
         value = value.left
     literal = isinstance(value, ast.JoinedStr) or isinstance(getattr(value, "value", None), str)
