@@ -212,7 +212,7 @@ def test_what_a_package_reads_as_it_is_imported_is_followed(project):
 
 UNCACHEABLE = {
     "file": "open('constants.txt').close()",
-    "file through NumPy": "np.loadtxt('constants.txt')",
+    "file through NumPy": "np.fromfile('constants.txt', sep=' ')[0]",
     "file in a module of its own": "import importlib; importlib.__import__('reader')",
     "size of a file": "os.path.getsize('constants.txt')",
     "folder": "list(os.walk('.'))",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +23,7 @@ from gbcheck.objective.tracing import Trace, traced
 
 _ROWS = 61  # a prime, so that no reshape succeeds by accident
 _MOST_OUTPUTS = 200
+_PER_ROW = 50  # an array this long has an entry per row, not per class
 _SEVERAL_OUTPUTS = ("multiclass", "multi-output", "distributional")
 
 Ways = list[list[Interface]]
@@ -142,10 +144,10 @@ class _Search:
         sizes = {size: f"the rows that belong with `{name}`" for name, size in self.trace.lengths.items()}
         blocks = [int(size) for size in self.trace.constants if size % 1 == 0 and 2 <= size <= 500]
         sizes = {10 * block: f"its rows in blocks of {block}" for block in blocks} | sizes
-        for size, need in sizes.items():
-            rows = synthetic.generate(worst.shape, 0, size=size).rows if size >= 20 else None
-            weighted = worst.objective.needs_weights
-            if rows and not self._once(worst.objective.interface, worst.shape, rows, weighted=weighted).fault:
+        for (size, need), call in itertools.product(sizes.items(), (self.failures[0], worst)):
+            rows = synthetic.generate(call.shape, 0, size=size).rows if size >= 20 else None
+            weighted = call.objective.needs_weights
+            if rows and not self._once(call.objective.interface, call.shape, rows, weighted=weighted).fault:
                 return f"{need}. Use gbcheck.check(objective, X=X, y=y)"
         return None
 
@@ -239,7 +241,10 @@ class _Search:
             if self.task:
                 return
         # By now a failed call has shown the objective's own numbers.
-        own = [*self.trace.lengths.values(), *(v for v in self.trace.settings.values() if isinstance(v, int))]
+        own = [
+            *(length for length in self.trace.lengths.values() if length < _PER_ROW),
+            *(v for v in self.trace.settings.values() if isinstance(v, int)),
+        ]
         literals = [int(value) for value in self.trace.constants if value % 1 == 0]
         counts = [*([] if labels is None else [len(np.unique(labels))]), *own, 3, 2, *range(4, 11), *literals]
         for tried, count in enumerate(

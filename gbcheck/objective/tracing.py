@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -76,8 +77,9 @@ def _collect(trace: Trace, seen: dict[CodeType, dict[str, Any]], given: int) -> 
         if type(holder).__module__.startswith("gbcheck.") or isinstance(holder, type(sys)):
             continue
         members = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
-        items = holder[:_SMALL_ARRAY] if isinstance(holder, list | tuple) else ()
-        trace.values |= {f"{name}[{i}]": item for i, item in enumerate(items) if _has_rows(item)}
+        items = enumerate(holder) if isinstance(holder, list | tuple) else members.items()
+        held = itertools.islice(items, _SMALL_ARRAY) if isinstance(holder, list | tuple | dict) else ()
+        trace.values |= {f"{name}[{key!r}]": item for key, item in held if _has_rows(item)}
         trace.values |= {key: value for key, value in members.items() if key in keys} | trace.values
     for name, length in trace.lengths.items():
         if length == given:
