@@ -242,3 +242,8 @@ def test_a_per_row_array_is_unchecked_without_its_rows_and_passes_with_them(hold
 
     assert check(objective).verdict == "unchecked"
     assert check(objective, X=X, y=X[:, 0]).ok
+
+
+def test_a_parameter_that_an_engine_refuses_is_not_blamed_on_the_objective():
+    with pytest.raises(gbcheck.UsageError, match="LightGBM refused"):
+        check(on_residual(lambda r: r, lambda r: 1.0), fit=True, params={"num_leaves": 1})

@@ -14,7 +14,8 @@ from gbcheck.checks.parameters import trial_params
 from gbcheck.checks.progress import Course, Path
 from gbcheck.engines.contract import FitRequest
 from gbcheck.engines.remote import Stop, Trainer
-from gbcheck.findings import Run
+from gbcheck.findings import Run, UsageError
+from gbcheck.hints import ENGINE_TITLES
 from gbcheck.numerics.arrays import Floats
 from gbcheck.objective.faults import CallFault
 from gbcheck.objective.interfaces import CatBoostMulti
@@ -100,6 +101,9 @@ def fit(
         case.options.seed,
     )
     ending = trainer.fit(request, session)
+    if ending.error and not session.path.losses and not session.fault:
+        # It never called the objective, so this says nothing about that.
+        raise UsageError(f"{ENGINE_TITLES[engine]} refused to start a trial: {ending.error}")
     if ending.scores is not None:
         session.path.visit(ending.scores, case.objective.gradient(ending.scores, course.rows))
     error = f"the objective raised {session.fault}" if session.fault else ending.error

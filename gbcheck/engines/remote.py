@@ -7,21 +7,16 @@ present, and an engine's crash cannot be mistaken for the objective's.
 from __future__ import annotations
 
 import gc
-import importlib
-import sys
 from collections.abc import Callable
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any, Literal, NamedTuple
 
 from gbcheck.engines import BY_NAME
 from gbcheck.engines.contract import Derivatives, FitRequest
+from gbcheck.engines.lean import LeanImporter
 from gbcheck.hints import ENGINE_TITLES
 from gbcheck.numerics.arrays import Floats
-
-_OPTIONAL = (
-    *("pandas", "sklearn", "pyarrow", "polars", "dask", "numba"),
-    *("matplotlib", "graphviz", "plotly", "IPython", "ipywidgets"),
-)
 
 
 class EngineMissing(Exception):
@@ -109,49 +104,29 @@ def _unloadable(engine: str, why: str) -> EngineMissing:
     return EngineMissing(f"{ENGINE_TITLES[engine]} cannot be loaded ({why}). Install it with {install}")
 
 
-class _LeanImporter:
-    """Imports engines while their optional packages look uninstalled."""
-
-    def __init__(self, on_import: Callable[[str | None], None]) -> None:
-        self.on_import = on_import
-        self.hidden = set(_OPTIONAL)
-        self.imported: dict[str, _Import] = {}
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name in self.hidden:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-
-    def load(self, engine: str) -> _Import:
-        if engine not in self.imported:
-            self.on_import(engine)
-            self.imported[engine] = self._import(engine)
-            self.on_import(None)
-        return self.imported[engine]
-
-    def _import(self, engine: str) -> _Import:
-        try:
-            module = importlib.import_module(engine)
-            return _Import(module.__version__, module.__file__ or "")
-        except Exception as error:
-            needed = {name for name in self.hidden if name in f"{error}{error.__context__}"}
-            if not needed:
-                return _Import(error=_gist(error))
-        self.hidden -= needed  # some versions of CatBoost cannot do without pandas
-        return self._import(engine)
-
-
 def serve(pipe: Connection, engines: tuple[str, ...], on_import: Callable[[str | None], None]) -> None:
     """Answers a `Trainer` until the pipe closes. `on_import` is told each engine's name, then None."""
-    importer = _LeanImporter(on_import)
-    sys.meta_path.insert(0, importer)
+    importer = LeanImporter()
+
+    @cache
+    def load(engine: str) -> _Import:
+        on_import(engine)
+        try:
+            module = importer.load(engine)
+            return _Import(module.__version__, module.__file__ or "")
+        except Exception as error:
+            return _Import(error=_gist(error))
+        finally:
+            on_import(None)
+
     gc.disable()  # imports make no garbage
     for engine in engines:
-        importer.load(engine)
+        load(engine)
     gc.freeze()
     gc.enable()
     while True:
         request = pipe.recv()
-        pipe.send(importer.load(request) if isinstance(request, str) else _fit(request, pipe))
+        pipe.send(load(request) if isinstance(request, str) else _fit(request, pipe))
 
 
 def _fit(request: FitRequest, pipe: Connection) -> Ending:

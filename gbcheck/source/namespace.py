@@ -29,7 +29,9 @@ class _Builtins(dict[str, Any]):
     """Class bodies bypass a dict subclass's `__missing__` for globals, but not for builtins."""
 
     def __init__(self, namespace: Namespace) -> None:
-        super().__init__(__import__=namespace.loader.importer(namespace.scope.module))
+        # Compiled code looks these up without `__missing__`: `np.fromfile` needs `open`, pickle the rest.
+        super().__init__({name: getattr(builtins, name) for name in ("open", "iter", "getattr", "reversed")})
+        self["__import__"] = namespace.loader.importer(namespace.scope.module)
         self.namespace = namespace
 
     def __missing__(self, name: str) -> Any:

@@ -1,0 +1,55 @@
+"""Imports the engines without the packages that only serve inputs which trials never give them.
+
+That is most of their start-up. It is done only in the engines' own process, where no user code runs.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+_OPTIONAL = (
+    *("sklearn", "pyarrow", "polars", "dask", "numba"),
+    *("matplotlib", "graphviz", "plotly", "IPython", "ipywidgets"),
+)
+_REQUIRED = ("scipy", "scipy.sparse", "scipy.special", "pandas")
+
+
+class _StandIn(ModuleType):
+    """For SciPy and pandas, which the engines need only to tell that their input is a plain array."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name.startswith("is"):  # issparse, isspmatrix_csr
+            return lambda value: False
+        # A class with no instances, which raises if it is called with any data.
+        return vars(self).setdefault(name, sys.modules.get(f"{self.__name__}.{name}") or type(name, (), {}))
+
+
+class LeanImporter:
+    def __init__(self) -> None:
+        self.hidden = set(_OPTIONAL)
+        self.stand_ins = () if set(_REQUIRED) & set(sys.modules) else _REQUIRED
+        sys.modules.update({name: _StandIn(name) for name in self.stand_ins})
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name in self.hidden:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    def load(self, engine: str) -> ModuleType:
+        """An engine that cannot do without one of the packages gets it after all."""
+        try:
+            return importlib.import_module(engine)
+        except Exception as error:
+            needed = {name for name in self.hidden if name in f"{error}{error.__context__}"}
+            if not needed and not self.stand_ins:
+                raise
+        self.hidden -= needed
+        for name in self.stand_ins:
+            del sys.modules[name]
+        self.stand_ins = ()
+        return self.load(engine)
