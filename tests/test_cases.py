@@ -20,3 +20,9 @@ def test_verdict_and_cause(case):
     assert report.exit_code in EXIT_CODES[case["verdict"]], report
     assert not case["any_of"] or report.codes & set(case["any_of"]), report
     assert not report.codes & set(case["none_of"]), report
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_helper_named_like_a_loss_is_never_taken_for_it(seed):
+    report = gbcheck.check(FOLDER / "retention/churnkit/boosting.py", fit=False, cache=False, seed=seed)
+    assert report.verdict == "pass" and report.objectives[0].loss is None

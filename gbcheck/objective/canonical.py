@@ -23,7 +23,8 @@ class Objective:
     label_copies: int = 0  # it takes one label, repeated in this many columns
     before_call: Callable[[], None] | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # the named numbers that it was seen to use
-    constants: tuple[float, ...] = ()  # those, and the literals in its code
+    callees: frozenset[str] = frozenset()  # the names of the user's functions that it calls
+    constants: tuple[float, ...] = ()  # its settings, and the literals in its code
 
     def __call__(self, scores: Floats, rows: Rows, *, real: bool = False) -> tuple[Floats, Floats]:
         return self.interface.read(self.run(self.prepare(scores, rows, real=real)), *scores.shape)

@@ -97,6 +97,9 @@ class Evidence:
     def is_its_loss(self) -> bool:
         if self.candidate.named_by_user or self.points < 0:
             return self.candidate.named_by_user
+        slopes = self.match.slope.value[~self.match.slope.flat]
+        if not ((slopes > 0).any() and (slopes < 0).any()) or self._is_its_helper():
+            return False  # a loss has a minimum
         if self.match.is_opposite:
             return True  # no accident
         if self.hessian and self._is_smoothed():
@@ -128,6 +131,11 @@ class Evidence:
     def is_explained(self) -> bool:
         """A classic slip leads from it to the gradient. Between two standard losses that can be chance."""
         return self.known is None and bool(self.match.cause)
+
+    def _is_its_helper(self) -> bool:
+        """The objective calls it, as it may a cost per class, and it is not plainly called a loss."""
+        name = self.candidate.name.rpartition(".")[2]
+        return name in self.match.sample.objective.callees and not names.words(name) & {"loss", "nll"}
 
     def _despite_being_stock(self) -> bool:
         ours, theirs = self.stems

@@ -79,6 +79,7 @@ def first_call(
     found = search.on_own_rows(ways) or search.over(ways) or search.with_real_data(ways[0], real_data)
     if found:
         found.objective.settings, found.objective.constants = search.trace.settings, search.trace.constants
+        found.objective.callees = frozenset(search.trace.callees)
         return found
     if not search.failures:
         raise Unavailable(f"another task than {task or 'that of these labels'}: its interface cannot take it")

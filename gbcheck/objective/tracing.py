@@ -21,6 +21,7 @@ _SMALL_ARRAY = 30
 class Trace:
     values: dict[str, Any] = field(default_factory=dict)  # arguments, captured variables, attributes, globals
     literals: set[float] = field(default_factory=set)
+    callees: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)  # in the names that its code uses
 
     @property
@@ -67,6 +68,7 @@ def traced(is_own_file: Callable[[str], bool], trace: Trace, given: int) -> Iter
 
 
 def _collect(trace: Trace, seen: dict[CodeType, dict[str, Any]], given: int) -> None:
+    trace.callees.update(code.co_name for code in list(seen)[1:] if code.co_name.isidentifier())
     used = {name for code in seen for name in code.co_names}
     for code, namespace in seen.items():
         trace.words.update(*(names.words(name) for name in (*code.co_varnames, *code.co_names)))
