@@ -247,3 +247,16 @@ def test_a_per_row_array_is_unchecked_without_its_rows_and_passes_with_them(hold
 def test_a_parameter_that_an_engine_refuses_is_not_blamed_on_the_objective():
     with pytest.raises(gbcheck.UsageError, match="LightGBM refused"):
         check(on_residual(lambda r: r, lambda r: 1.0), fit=True, params={"num_leaves": 1})
+
+
+def test_a_listwise_gradient_for_one_winner_is_not_passed_in_silence():
+    def shares(preds, data):
+        groups = np.split(np.exp(preds), np.cumsum(data.get_group())[:-1])
+        return np.concatenate([group / group.sum() for group in groups])
+
+    def objective(preds, data):
+        share = shares(preds, data)
+        return share - data.get_label(), share * (1 - share)
+
+    report = check(objective, lambda preds, data: -np.sum(data.get_label() * np.log(shares(preds, data))))
+    assert report.ok and "sum to 1" in finding(report, "gradient-unverified").message

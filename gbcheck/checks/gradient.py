@@ -52,6 +52,14 @@ def against_loss(case: Case, match: Match) -> Iterator[Finding]:
         match = match if remote.agreement.holds or remote.agreement.factor <= 0 else remote
     if not match.agrees:
         yield mismatch(case, match)
+    elif case.task.domain == "winner" and not case.is_user_data:
+        yield Finding(
+            "gradient-unverified",
+            "warning",
+            "the gradient is right only if each group's labels sum to 1",
+            help="for graded labels or several winners, multiply the softmax by the group's sum of labels",
+            about="gradient",
+        )
 
 
 def mismatch(case: Case, match: Match, when: str = "") -> Finding:
@@ -61,6 +69,9 @@ def mismatch(case: Case, match: Match, when: str = "") -> Finding:
             match.sample.grad, match.slope, match.sample.gradient_tolerance, factor=-agreement.factor
         )
     shown = witness(probe, agreement, returned_sign(case))
+    size = agreement.factor / (1 if not match.loss or match.loss.is_per_row(probe) else len(probe.rows))
+    if match.loss and abs(size - 1) > 0.01 and abs(agreement.factor - 1) > 0.01:
+        shown += f", with the loss times {size:.3g} to fit the other rows" * bool(agreement.share)
     if match.is_opposite:
         message = f"the gradient points uphill: it is minus the derivative of {loss_title(match)}"
         return Finding("gradient-sign", "error", message, shown, *flip_cause(case), about="gradient")

@@ -52,7 +52,6 @@ def _at_the_optimum(sample: Sample, truth: Slope) -> Bases:
         yield FISHER, _exact(_curvature(sample, probe.scores, best))
     for name, values in found.items() if link == "log" else ():
         yield f"a blend of {TRUE} and {name}", _exact((2 * truth.value + values) / 3)
-        yield f"the mean of {TRUE} and {name}", _exact((truth.value + values) / 2)
 
 
 def _through_a_link(sample: Sample, truth: Slope) -> Bases:

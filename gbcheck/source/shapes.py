@@ -139,7 +139,14 @@ def _is_near_engine(function: Scope) -> bool:
 
 
 def _takes_arrays(function: Scope) -> bool:
-    return {names.role(name) for name in function.positional[:2]} == {"label", "score"}
+    """Labels and scores; or labels and anything, if it is called an objective or has a loss to match."""
+    parameters = function.positional[:2]
+    roles = [names.role(name) for name in parameters]
+    if roles != ["label", None]:
+        return set(roles) == {"label", "score"}
+    twins = (other for other in function.module.functions if other.positional[:2] == parameters)
+    is_wanted = _is_named_objective(function) and "true" in names.words(parameters[0])
+    return is_wanted or any({"loss", "nll"} & names.words(o.name) for o in twins if o is not function)
 
 
 def _is_matrix_algebra(node: ast.AST) -> bool:
@@ -173,7 +180,12 @@ def takes_dataset(function: Scope) -> bool:
         else []
     )
     is_annotated = any(arg.annotation and _DATASET_TYPE.search(ast.unparse(arg.annotation)) for arg in second)
-    return is_annotated or any(
+    is_passed_on = names.role(name or "") == "dataset" and any(
+        isinstance(node, ast.Call) and name in map(last_name, node.args) for node in function.nodes
+    )
+    if is_annotated or (is_passed_on and "get_label" in function.module.calls):
+        return True
+    return any(
         isinstance(node, ast.Attribute) and node.attr in _DATASET_READS and last_name(node.value) == name
         for node in function.nodes
     )
