@@ -37,7 +37,9 @@ def returned_sign(case: Case) -> float:
 
 def extent(probe: Probe, agreement: Agreement) -> str:
     """Where and how it is wrong, or else on how many rows."""
-    parts = [where(probe, agreement.bad, agreement.compared), how(agreement)]
+    # A row that is merely within tolerance does not show where the formula is right.
+    is_exact = agreement.compared & ~(np.abs(agreement.ratio - 1) > 1e-3)
+    parts = [where(probe, agreement.bad, agreement.bad | is_exact), how(agreement)]
     count = f"on {agreement.bad.any(axis=1).sum()} of {agreement.compared.any(axis=1).sum()} rows"
     return ", ".join(filter(None, [parts[0] or count, parts[1]]))
 

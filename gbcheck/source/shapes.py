@@ -181,7 +181,8 @@ def takes_dataset(function: Scope) -> bool:
     )
     is_annotated = any(arg.annotation and _DATASET_TYPE.search(ast.unparse(arg.annotation)) for arg in second)
     is_passed_on = names.role(name or "") == "dataset" and any(
-        isinstance(node, ast.Call) and name in map(last_name, node.args) for node in function.nodes
+        isinstance(node, ast.Call) and name in [last_name(arg) for arg in node.args]
+        for node in function.nodes
     )
     if is_annotated or (is_passed_on and "get_label" in function.module.calls):
         return True
