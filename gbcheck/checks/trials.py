@@ -101,7 +101,7 @@ def fit(
         case.options.seed,
     )
     ending = trainer.fit(request, session)
-    if ending.error and not session.path.losses and not session.fault:
+    if ending.error and not (session.path.losses or session.fault or engine in trainer.failures):
         # It never called the objective, so this says nothing about that.
         raise UsageError(f"{ENGINE_TITLES[engine]} refused to start a trial: {ending.error}")
     if ending.scores is not None:

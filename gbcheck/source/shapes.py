@@ -180,10 +180,8 @@ def takes_dataset(function: Scope) -> bool:
         else []
     )
     is_annotated = any(arg.annotation and _DATASET_TYPE.search(ast.unparse(arg.annotation)) for arg in second)
-    is_passed_on = names.role(name or "") == "dataset" and any(
-        isinstance(node, ast.Call) and name in [last_name(arg) for arg in node.args]
-        for node in function.nodes
-    )
+    passed = {last_name(arg) for node in function.nodes if isinstance(node, ast.Call) for arg in node.args}
+    is_passed_on = name in passed and names.role(name or "") == "dataset"
     if is_annotated or (is_passed_on and "get_label" in function.module.calls):
         return True
     return any(
